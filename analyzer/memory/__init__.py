@@ -1,0 +1,1 @@
+"""From intervals to timelines, peaks and their owners."""

@@ -1,0 +1,1 @@
+"""What every parser produces and every analysis consumes."""

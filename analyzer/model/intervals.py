@@ -1,0 +1,91 @@
+"""The one table that every source of memory evidence becomes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from analyzer.model.errors import DamageError
+from analyzer.model.limits import MAX_BUFFER_BYTES
+
+Ints = NDArray[np.int64]
+Basis = Literal["measured", "inferred", "compiled", "estimated"]
+
+
+def ints(values: ArrayLike = ()) -> Ints:
+    return np.asarray(values, dtype=np.int64)
+
+
+class Owner(NamedTuple):
+    """What a buffer is, as far as the trace tells. Many intervals may share one owner."""
+
+    name: str
+    kind: str
+    op: str | None = None
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None
+    source: str | None = None
+    padding_bytes: int | None = None  # Beyond what was asked for: layout tiles, or an allocator's rounding.
+
+
+BASELINE = Owner("(held before the trace)", "baseline")
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Buffers and their lifetimes, in columns. Row i is live at tick t if `start[i] <= t < end[i]`.
+
+    A tick is a place in the order of events, not a time: two events in one nanosecond keep their order, and a
+    compiled program has an order but no clock.
+    """
+
+    size: Ints
+    start: Ints
+    end: Ints
+    owner: Ints  # Indices into `owners`.
+    owners: Sequence[Owner]
+    ticks: int
+
+    def __post_init__(self) -> None:
+        if len(self.size) and (self.size.min() < 0 or self.size.max() > MAX_BUFFER_BYTES):
+            raise DamageError("a buffer has a negative or impossible size")
+        if self.size.sum(dtype=np.float64) >= 2**62:
+            raise DamageError("the buffers add up to an impossible size")
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[tuple[Owner, int, int, int]], ticks: int) -> Self:
+        """Build from (owner, size, start tick, end tick) rows."""
+        size, start, end = ints([row[1:] for row in rows]).reshape(-1, 3).T
+        return cls(size, start, end, np.arange(len(rows)), [row[0] for row in rows], ticks)
+
+    @classmethod
+    def from_times(
+        cls, owners: Sequence[Owner], size: ArrayLike, start: ArrayLike, end: ArrayLike
+    ) -> tuple[Self, Ints]:
+        """Build from clock times, with a tick for each distinct time. Also returns each tick's time."""
+        times, ticks = np.unique(np.concatenate([ints(start), ints(end)]), return_inverse=True)
+        count = len(owners)
+        return cls(ints(size), ticks[:count], ticks[count:], np.arange(count), owners, len(times)), times
+
+
+@dataclass(frozen=True)
+class Pool:
+    """An allocator of a host, or a device where the trace names no allocator. Arrays have a value per tick."""
+
+    host: str
+    device: str
+    allocator: str | None
+    basis: Basis
+    evidence: str
+    intervals: Intervals
+    time_ns: Ints
+    counter: Ints | None = None  # The allocator's own total. Where it differs from the sweep, it wins.
+    reserved: Ints | None = None
+    fragmentation: NDArray[np.float32] | None = None
+    baseline_bytes: int | None = None
+    lifetime_peak_bytes: int | None = None
+    capacity_bytes: int | None = None
+    lower_bound: bool = False  # Events are known to be missing.
+    counts: dict[str, int] = field(default_factory=dict)  # What was skipped or repaired, by name.

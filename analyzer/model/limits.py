@@ -1,0 +1,11 @@
+"""Bounds on the work that one input may cause. docs/formats.md lists them."""
+
+MAX_DECOMPRESSED_BYTES = 16 << 30
+MAX_COMPRESSION_RATIO = 300  # Profiles shrink 5 to 30 times. Checked only past RATIO_GRACE_BYTES.
+RATIO_GRACE_BYTES = 64 << 20
+MAX_MESSAGE_BYTES = (2 << 30) - 1  # Protobuf's own limit, for every format but XSpace and tfevents.
+MAX_NESTING = 64
+MAX_TILES = 1 << 20
+MAX_SCHEDULE_LENGTH = 5_000_000
+MAX_BUFFER_BYTES = 1 << 50  # A pebibyte. Anything larger is damage.
+MAX_OPTIMIZER_CELLS = 100_000_000  # Distinct sizes times budget.

@@ -1,0 +1,1 @@
+"""StepStats and RunMetadata: one traced TensorFlow step to a message."""
