@@ -1,0 +1,96 @@
+"""Files behind fsspec URLs, with each driver's failures put as advice."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from analyzer.model.errors import TraceError
+
+_SCHEME = re.compile(r"([a-zA-Z][\w+.-]+)://")
+_S3 = ("s3fs", "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE")
+_GCS = ("gcsfs", "set GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`")
+_AZURE = ("adlfs", "set AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY")
+_HTTP = ("aiohttp requests", "use a URL that needs no login")
+_DRIVERS = {"s3": _S3, "s3a": _S3, "gs": _GCS, "gcs": _GCS, "az": _AZURE, "abfs": _AZURE, "http": _HTTP, "https": _HTTP}
+_REFUSAL = re.compile(r"credential|forbidden|unauthori[sz]ed|access.?denied|authenticat|\b40[13]\b", re.IGNORECASE)
+_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "updated", "created")
+
+
+def is_url(location: str) -> bool:
+    return bool(_SCHEME.match(location))
+
+
+def list_files(url: str) -> tuple[bool, list[tuple[str, str, int, str]]]:
+    """Whether the URL is a folder, and the (URL, relative name, size, version) of each file."""
+    with _explained(url):
+        system, path = _resolve(url)
+        system.invalidate_cache()  # Listings are cached per process, and a notebook lives long.
+        info = system.info(path)
+        if info["type"] != "directory":
+            return False, [(url, path.rpartition("/")[2], info.get("size") or 0, _version(info))]
+        root = path.rstrip("/")
+        found = {name[len(root) :].lstrip("/"): entry for name, entry in system.find(root, detail=True).items()}
+    return True, [
+        (f"{url.rstrip('/')}/{relative}", relative, entry.get("size") or 0, _version(entry))
+        for relative, entry in sorted(found.items())
+        if relative and not relative.endswith("/")
+    ]
+
+
+class _Stream:
+    """Only the driver's own calls are explained, so that a fault of ours is not blamed on the network."""
+
+    def __init__(self, stream: Any, url: str) -> None:
+        self._stream, self._url = stream, url
+
+    def read(self, count: int = -1) -> bytes:
+        with _explained(self._url):
+            return bytes(self._stream.read(count))
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        with _explained(self._url):
+            self._stream.seek(offset, whence)
+        return self.tell()
+
+    def tell(self) -> int:
+        return int(self._stream.tell())
+
+
+@contextmanager
+def open_file(url: str) -> Iterator[_Stream]:
+    with _explained(url):
+        system, path = _resolve(url)
+        system.invalidate_cache(path)
+        stream = system.open(path, "rb", block_size=4 << 20)
+    with stream:
+        yield _Stream(stream, url)
+
+
+def _resolve(url: str) -> tuple[Any, str]:
+    import fsspec
+
+    system, path = fsspec.core.url_to_fs(url)
+    return system, path
+
+
+def _version(info: dict[str, Any]) -> str:
+    return next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
+
+
+@contextmanager
+def _explained(url: str) -> Iterator[None]:
+    scheme = url.partition("://")[0].lower()
+    package, login = _DRIVERS.get(scheme, (None, "check the driver's credentials"))
+    try:
+        yield
+    except ImportError as error:
+        advice = f"pip install {package}" if package else str(error)
+        raise TraceError(f"{url}: no driver for {scheme}:// is installed ({advice})") from error
+    except FileNotFoundError as error:
+        raise TraceError(f"{url}: no such file or folder") from error
+    except Exception as error:  # Every driver has its own exception family.
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+        if isinstance(error, PermissionError) or _REFUSAL.search(cause):
+            raise TraceError(f"{url}: the login was refused or is missing; {login} ({cause})") from error
+        raise TraceError(f"{url}: cannot be read ({cause})") from error
