@@ -1,0 +1,71 @@
+"""What a reader must know before deploying a plan."""
+
+from collections.abc import Iterator
+
+from analyzer.display.units import counted, format_share
+from analyzer.model.notice import Notice
+from analyzer.padding.histogram import Histogram
+from analyzer.padding.holdout import Holdout
+from analyzer.padding.plan import Baseline
+from analyzer.padding.targets import VLLM_GPU_DEFAULT
+
+_SHORT_TRACE_BATCHES = 100
+_DRIFT_BATCHES = 4  # Without drift, the four largest batches all fall in the last quarter under 1 time in 256.
+
+
+def sample_notices(histogram: Histogram, holdout: Holdout | None) -> Iterator[Notice]:
+    if histogram.scale == 1 and 0 < histogram.total_weight < _SHORT_TRACE_BATCHES:
+        yield Notice(
+            "short_trace",
+            f"The plan rests on {counted(histogram.total_weight, 'batch', 'batches')}, so later batches may waste more "
+            f"or be larger. Record at least {_SHORT_TRACE_BATCHES}, or give the largest possible size as cover.",
+        )
+    if has_drifted(holdout):
+        assert holdout is not None
+        yield Notice(
+            "sizes_drift",
+            f"{holdout.unheld_batches:,} of the last {holdout.batches:,} batches exceed a plan fitted to the earlier "
+            "ones, so the chance of a still larger batch is unknown. Give the largest possible size as cover.",
+        )
+
+
+def has_drifted(holdout: Holdout | None) -> bool:
+    return holdout is not None and holdout.split == "last" and holdout.unheld_batches >= _DRIFT_BATCHES
+
+
+def unreachable_notice(max_waste: float, least_share: float | None) -> Notice:
+    reason = (
+        "every batch is empty and must be padded"
+        if least_share is None
+        else f"rounding each batch to the nearest allowed size already wastes {format_share(least_share)}"
+    )
+    return Notice(
+        "max_waste_unreachable", f"No number of compilations keeps the waste to {max_waste * 100:g}%: {reason}."
+    )
+
+
+def baseline_notices(baselines: tuple[Baseline, ...]) -> Iterator[Notice]:
+    for baseline in baselines:
+        if baseline.unheld_batches:
+            yield Notice(
+                "baseline_too_small",
+                f"The list '{baseline.name}' ends at {baseline.sizes[-1]:,}, below some batches. Its waste counts "
+                "no padding for those, whereas the plan holds them all.",
+            )
+
+
+def target_notices(target: str | None, sizes: list[int], fixed: tuple[int, ...]) -> Iterator[Notice]:
+    if fixed:
+        yield Notice(
+            "fixed_default_sizes",
+            f"vLLM on TPU always compiles its default sizes, taken here as the powers of two from {fixed[0]} to "
+            f"{fixed[-1]:,}. The plan adds {len(sizes) - len(fixed)} to those {len(fixed)}, and its counts of "
+            "compilations include both.",
+        )
+    if target == "vllm-gpu" and sizes and sizes[-1] > VLLM_GPU_DEFAULT[-1]:
+        yield Notice(
+            "large_capture_size",
+            f"The plan captures a graph for {sizes[-1]:,} tokens. By default vLLM captures none above "
+            f"{VLLM_GPU_DEFAULT[-1]} and runs larger steps unpadded; to do the same, plan on the smaller steps only. "
+            "It drops sizes above max_num_batched_tokens.",
+        )
