@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 Shape = tuple[int, ...]  # -1 is a dimension of unknown size. Where the rank is unknown too, there is None instead.
 
+MAX_RANK = 254  # TensorFlow's own limit.
 MAX_KEPT_ELEMENTS = 256  # Shapes, axes and paddings are small. Larger integer tensors are data, and are not read.
 
 

@@ -7,11 +7,10 @@ import numpy as np
 
 from analyzer.model.dtypes import tensorflow_dtype
 from analyzer.model.errors import DamageError, LimitError
-from analyzer.model.graph import MAX_KEPT_ELEMENTS, Constant, Graph, Node, Shape
+from analyzer.model.graph import MAX_KEPT_ELEMENTS, MAX_RANK, Constant, Graph, Node, Shape
 from analyzer.model.limits import MAX_SCHEDULE_LENGTH
 from analyzer.parsers.schemas import Message
 
-_MAX_RANK = 254  # TensorFlow's own.
 _MAX_TEXT_BYTES = 1024  # Longer string attributes are serialized messages.
 
 
@@ -51,7 +50,7 @@ def _text(data: bytes) -> str:
 
 
 def _shape(shape: Message) -> Shape | None:
-    if len(shape.dim) > _MAX_RANK:
+    if len(shape.dim) > MAX_RANK:
         raise DamageError(f"its graph has a shape of rank {len(shape.dim)}")
     # Grappler writes -2, -3, ... for unknown sizes that it knows to be equal.
     return None if shape.unknown_rank else tuple(max(dim.size, -1) for dim in shape.dim)
