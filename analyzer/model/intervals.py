@@ -69,6 +69,30 @@ class Intervals:
         count = len(owners)
         return cls(ints(size), ticks[:count], ticks[count:], np.arange(count), owners, len(times)), times
 
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self], first_ticks: Sequence[int], ticks: int) -> Self:
+        """One table from several, each moved to begin at its own tick."""
+        counts = [len(part.size) for part in parts]
+        shift = np.repeat(ints(first_ticks), counts)
+        renumber = np.repeat(np.cumsum([0, *(len(part.owners) for part in parts[:-1])]), counts)
+        size, start, end, owner = (
+            np.concatenate([getattr(part, column) for part in parts]) for column in ("size", "start", "end", "owner")
+        )
+        return cls(size, start + shift, end + shift, owner + renumber, [o for p in parts for o in p.owners], ticks)
+
+    def levels(self) -> Ints:
+        """The bytes live at each tick: the one sweep behind every peak."""
+        change = np.zeros(self.ticks + 1, dtype=np.int64)
+        # Not bincount: it sums in floating point.
+        np.add.at(change, self.start, self.size)
+        np.subtract.at(change, self.end, self.size)
+        return np.cumsum(change[:-1])
+
+    def live_rows(self, tick: int) -> Ints:
+        """The rows live at a tick, largest first."""
+        rows = np.flatnonzero((self.start <= tick) & (tick < self.end))
+        return rows[np.argsort(-self.size[rows], kind="stable")]
+
 
 @dataclass(frozen=True)
 class Pool:

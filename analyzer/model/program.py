@@ -1,0 +1,94 @@
+"""A compiled XLA program. Every figure is for one device."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from analyzer.model.intervals import Intervals, Owner
+
+MAIN_SPACE = 0
+Array = tuple[str | None, tuple[int, ...]]  # (dtype, shape)
+_TENSORFLOW_FUNCTION = re.compile(r"(?:a|_)_inference_(.+?)_\d+(?:__XlaMustCompile.*|_*\.\d+)?")
+
+
+def function_name(name: str) -> str:
+    """TensorFlow adds a new number to a function's name each time it traces it. JAX's names stay as they are."""
+    traced = _TENSORFLOW_FUNCTION.fullmatch(name)
+    return traced[1] if traced else name
+
+
+class Parameter(NamedTuple):
+    name: str
+    dtype: str | None
+    shard_shape: tuple[int, ...]
+    global_shape: tuple[int, ...] | None  # None where the sharding does not tell.
+    sharding: str | None
+    copies: int | None  # How many devices hold each shard.
+    bytes_per_device: int | None
+    donated: bool
+
+    def ways(self, axis: int) -> int:
+        local = self.shard_shape[axis]
+        return self.global_shape[axis] // local if self.global_shape and local else 1
+
+
+class Space(NamedTuple):
+    """One memory space, which XLA calls a color. Figures of different spaces are never added."""
+
+    color: int
+    argument_bytes: int
+    output_bytes: int
+    alias_bytes: int
+    temp_bytes: int
+    total_bytes: int
+    intervals: Intervals
+    from_schedule: bool  # The temporaries' lifetimes were rebuilt, for want of a heap trace.
+
+
+class Placed(NamedTuple):
+    """A buffer, where XLA put it, and the schedule positions it lives for (the end is exclusive)."""
+
+    owner: Owner
+    size: int
+    allocation: int
+    offset: int
+    start: int
+    end: int
+
+
+class Placement(NamedTuple):
+    """Every buffer of one space, including those that borrow an output's memory before the output is made."""
+
+    buffers: list[Placed]
+    static_sizes: dict[int, int]  # Of the allocations that last the whole run, by index.
+    length: int
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    name: str
+    id: str
+    replicas: int
+    partitions: int
+    parameters: list[Parameter]
+    outputs: list[Array]  # Per device.
+    spaces: dict[int, Space]  # Empty for a module with no buffer assignment.
+    placement: Callable[[], Placement]  # Of the main space. Built on first use: only forecasts need it.
+    all_gathers: list[tuple[Owner, int]]  # With the bytes of each result.
+    trip_counts: frozenset[int]
+    op_names: frozenset[str]
+    user_code: bool  # False for the one-op programs that JAX compiles outside `jit`.
+    has_library_calls: bool  # They take memory outside the buffer assignment.
+
+    @property
+    def main(self) -> Space | None:
+        return self.spaces.get(MAIN_SPACE)
+
+    @property
+    def function(self) -> str:
+        return function_name(self.name)
+
+    @property
+    def devices(self) -> int:
+        return self.replicas * self.partitions

@@ -1,0 +1,43 @@
+"""Which span of time holds each moment."""
+
+import numpy as np
+
+from analyzer.model.intervals import Ints
+
+
+def enclosing(starts: Ints, ends: Ints, times: Ints, keys: tuple[Ints, Ints] | None = None) -> Ints:
+    """For each time, the index of the last span to start by then, if it has not ended; else -1.
+
+    With `keys` (those of the spans, those of the times), only a span with the same key counts.
+    """
+    count = len(starts)
+    if not count or not len(times):
+        return np.full(len(times), -1)
+    key = np.concatenate(keys) if keys else np.zeros(count + len(times), dtype=np.int64)
+    order = np.lexsort((np.concatenate([starts, times]), key))  # Stable, so a span precedes a time equal to its start.
+    is_span = order < count
+    latest = np.maximum.accumulate(np.where(is_span, np.arange(len(order)), -1))
+    found = np.empty(len(times), dtype=np.int64)
+    found[order[~is_span] - count] = np.where(latest >= 0, order[latest], -1)[~is_span]
+    holds = (found >= 0) & (key[found] == key[count:]) & (times <= ends[found])
+    return np.where(holds, found, -1)
+
+
+def group_rows(*columns: Ints) -> tuple[Ints, Ints]:
+    """Number the distinct rows of some columns. Returns each group's first row, and each row's group."""
+    order = np.lexsort(columns[::-1])
+    begins = np.zeros(len(order), dtype=bool)
+    begins[:1] = True
+    for column in columns:
+        ordered = column[order]
+        begins[1:] |= ordered[1:] != ordered[:-1]
+    group = np.empty(len(order), dtype=np.int64)
+    group[order] = np.cumsum(begins) - 1
+    return order[begins], group
+
+
+def rows_by_value(column: Ints) -> dict[int, Ints]:
+    """The rows that hold each distinct value, in their own order."""
+    order = np.argsort(column, kind="stable")
+    values, firsts = np.unique(column[order], return_index=True)
+    return dict(zip(values.tolist(), np.split(order, firsts[1:]), strict=False))

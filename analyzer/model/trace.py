@@ -1,0 +1,125 @@
+"""Everything read from one run's files. Times are nanoseconds from the start of their recording."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from analyzer.model.graph import Graph
+from analyzer.model.intervals import Intervals, Ints, Pool
+from analyzer.model.notice import Notice
+from analyzer.model.program import Program
+
+UNKNOWN = -1  # In a column of sizes, times or indices.
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The steps of one loop, in order."""
+
+    name: str
+    source: Literal["annotation", "function call", "traced step", "execution"]
+    number: Ints
+    start_ns: Ints
+    end_ns: Ints
+    sizes: dict[str, Ints] = field(default_factory=dict)  # What the user wrote on each mark, by axis.
+    numbered: bool = True  # False if the numbers only count from the start of the trace.
+
+
+@dataclass(frozen=True)
+class Executions:
+    """The runs of the XLA programs that share a name, in order. All devices of a run count as one."""
+
+    name: str
+    program: Ints  # Indices into the recording's programs.
+    start_ns: Ints
+    end_ns: Ints
+    launch_ns: Ints  # When the host asked for the run, which may be long before it began.
+    doubt: str | None = None  # Why the count or the join to programs is a guess.
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Sizes that events state, or that follow from them by counting."""
+
+    source: Literal["serving", "iterator", "batch op"]
+    name: str
+    axis: str
+    sizes: Ints
+    time_ns: Ints
+    evidence: str
+    guess: bool = False
+    padded: Ints | None = None
+
+
+class Feed(NamedTuple):
+    """The inputs of one traced step."""
+
+    time_ns: int
+    shapes: dict[str, Shape]
+    function: str  # Named after what the step fetched.
+
+
+class Sightings(NamedTuple):
+    """Shapes seen on allocations or ops: the weakest evidence of a batch size."""
+
+    source: str
+    time_ns: Ints
+    code: Ints  # Indices into `shapes`.
+    shapes: list[list[Shape]]
+
+
+class Compilation(NamedTuple):
+    function: str | None
+    start_ns: int
+    duration_ns: int
+
+
+class Snapshot(NamedTuple):
+    """The arrays alive on a device at one moment. Not a peak."""
+
+    device: str
+    intervals: Intervals
+
+
+@dataclass
+class Recording:
+    """What one host recorded in one capture, on one clock."""
+
+    host: str
+    epoch_ns: tuple[int, int] | None = None  # Start and stop, where the file has them.
+    pools: list[Pool] = field(default_factory=list)
+    steps: list[Steps] = field(default_factory=list)
+    programs: list[Program] = field(default_factory=list)
+    executions: list[Executions] = field(default_factory=list)
+    compilations: list[Compilation] = field(default_factory=list)
+    observed: list[Observed] = field(default_factory=list)
+    feeds: list[Feed] = field(default_factory=list)
+    sightings: list[Sightings] = field(default_factory=list)
+    framework: str | None = None  # "jax" or "tensorflow", where the events show it.
+    event_count: int = 0
+
+    def main_steps(self) -> Steps | None:
+        """The loop that took the most time, among the user's own marks if there are any."""
+        return max(
+            self.steps,
+            key=lambda steps: (steps.source == "annotation", int((steps.end_ns - steps.start_ns).sum())),
+            default=None,
+        )
+
+
+class SourceFile(NamedTuple):
+    location: str
+    format: str
+    size: int
+
+
+@dataclass
+class TraceData:
+    source: str = ""
+    files: list[SourceFile] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)  # Files in the folder that are no profile.
+    recordings: list[Recording] = field(default_factory=list)
+    snapshots: list[Snapshot] = field(default_factory=list)
+    graphs: list[Graph] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    incomplete: bool = False  # A file was cut or unreadable, so every peak is a lower bound.

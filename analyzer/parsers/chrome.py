@@ -1,0 +1,68 @@
+"""`trace.json.gz`, the Chrome trace beside an XSpace. It has no shapes or memory, only the user's annotations."""
+
+import json
+import math
+from collections import defaultdict
+from pathlib import PurePosixPath
+from typing import Any
+
+from analyzer.model.errors import DamageError, LimitError
+from analyzer.model.intervals import ints
+from analyzer.model.limits import MAX_NESTING
+from analyzer.model.trace import UNKNOWN, Recording
+from analyzer.parsers.annotations import SIZE_KEYS, annotated_steps
+from analyzer.parsers.content import Advance, Content
+from analyzer.parsers.files import Blob
+
+Mark = tuple[int, int, str, dict[str, Any]]
+
+
+def is_chrome_trace(head: bytes) -> bool:
+    return head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") and b'"traceEvents"' in head
+
+
+def read_chrome_trace(blob: Blob, advance: Advance) -> Content:
+    marks: dict[Any, list[Mark]] = defaultdict(list)
+    devices = set()
+    count = 0
+
+    def keep_marks(entry: dict[str, Any]) -> dict[str, Any] | None:
+        """Events are dropped as they are parsed, since the trace can be large."""
+        nonlocal count
+        if "ph" not in entry:
+            return entry
+        count += 1
+        arguments, process = entry.get("args"), str(entry.get("pid"))
+        if not isinstance(arguments, dict):
+            return None
+        if entry.get("name") == "process_name" and "/device:" in str(arguments.get("name")):
+            devices.add(process)
+        elif "step_num" in arguments or ("batch_size" in arguments and "parent_id" not in arguments):
+            start = _nanoseconds(entry.get("ts"))
+            marks[process].append((start, start + _nanoseconds(entry.get("dur")), str(entry.get("name")), arguments))
+        return None
+
+    try:
+        json.loads(blob.read_all(), object_hook=keep_marks)
+    except RecursionError as error:
+        raise LimitError(f"its JSON nests far deeper than the limit of {MAX_NESTING}") from error
+    except ValueError as error:
+        raise DamageError(f"it is not whole JSON ({error})") from error
+    by_name = defaultdict(list)
+    for mark in sorted((m for process, own in marks.items() if process not in devices for m in own), key=lambda m: m[0]):
+        by_name[str(mark[3].get("long_name", mark[2])) if "step_num" not in mark[3] else mark[2]].append(mark)
+    recording = Recording(PurePosixPath(blob.name).name.partition(".trace.json")[0], event_count=count)
+    for name, own in by_name.items():
+        number, *sizes = (ints([_whole(mark[3].get(key)) for mark in own]) for key in ("step_num", *SIZE_KEYS))
+        start, end = ints([mark[:2] for mark in own]).T
+        recording.steps.append(annotated_steps(name, number, start, end, dict(zip(SIZE_KEYS, sizes, strict=True))))
+    return Content(recording)
+
+
+def _nanoseconds(micros: object) -> int:
+    return round(micros * 1000) if isinstance(micros, int | float) and abs(micros) < 2e15 and math.isfinite(micros) else 0
+
+
+def _whole(value: object) -> int:
+    text = str(value)
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else UNKNOWN

@@ -1,0 +1,23 @@
+"""What a parser gives back for one file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from analyzer.model.graph import Graph
+from analyzer.model.notice import Notice
+from analyzer.model.program import Program
+from analyzer.model.trace import Recording, Snapshot
+from analyzer.parsers.stepstats.steps import TracedStep
+
+Advance = Callable[[int], None]  # Told how many more bytes have been read.
+
+
+@dataclass
+class Content:
+    recording: Recording | None = None
+    steps: list[TracedStep] = field(default_factory=list)  # Joined into recordings once all files are read.
+    programs: list[Program] = field(default_factory=list)  # From a dump, with no recording around them.
+    snapshots: list[Snapshot] = field(default_factory=list)
+    graphs: list[Graph] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    cut: str | None = None  # How the file ends early, if it does.

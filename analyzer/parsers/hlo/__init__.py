@@ -1,0 +1,1 @@
+"""HloProto: a compiled XLA module, from an XSpace or a dump."""

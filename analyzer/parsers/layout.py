@@ -1,0 +1,32 @@
+"""Which files belong together, judged by their paths alone."""
+
+import re
+from collections import defaultdict
+
+from analyzer.parsers.files import InputFile
+
+# TensorBoard's layout: <log directory>/plugins/profile/<capture>/<host>.xplane.pb
+_CAPTURE = re.compile(r"(?:(.*)/)?plugins/profile/([^/]+)|(?:profile/)?(\d{4}(?:_\d\d){5})")
+
+
+def _captures_by_log_directory(files: list[InputFile]) -> dict[str, list[str]]:
+    captures = defaultdict(list)
+    for folder in sorted({file.folder for file in files}):
+        if found := _CAPTURE.fullmatch(folder):
+            captures[found[1] or ""].append(folder)
+    return captures
+
+
+def newest_capture(files: list[InputFile]) -> tuple[list[InputFile], list[str]]:
+    """The files without those of a log directory's older captures, and the folders of these. Names are times."""
+    older = [folder for folders in _captures_by_log_directory(files).values() for folder in folders[:-1]]
+    return [file for file in files if file.folder not in older], older
+
+
+def group_runs(files: list[InputFile]) -> dict[str, list[InputFile]]:
+    """The files of each folder that may be a run. A log directory's own files join its capture, if it has just one."""
+    only = {home: folders[0] for home, folders in _captures_by_log_directory(files).items() if len(folders) == 1}
+    runs = defaultdict(list)
+    for file in files:
+        runs[only.get(file.folder, file.folder)].append(file)
+    return dict(sorted(runs.items()))

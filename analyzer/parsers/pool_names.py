@@ -1,0 +1,15 @@
+"""The device that an allocator serves, from its name."""
+
+import re
+
+PINNED_HOST = "pinned host"
+_GPU_NUMBER = re.compile(r"^(?:xla_)?gpu(?:_[a-z]+)*_(\d+)", re.IGNORECASE)
+
+
+def device_of(allocator: str, default: str = "CPU") -> str:
+    lower = allocator.lower()
+    if "host" in lower and ("gpu" in lower or "cuda" in lower):
+        return PINNED_HOST
+    if number := _GPU_NUMBER.match(allocator):
+        return f"GPU:{number[1]}"
+    return "CPU" if "cpu" in lower else default

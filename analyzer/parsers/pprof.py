@@ -1,0 +1,51 @@
+"""JAX's `save_device_memory_profile`: the arrays alive at one moment, by the Python line that made them."""
+
+from collections import defaultdict
+
+from analyzer.model.errors import DamageError, NotATraceError
+from analyzer.model.intervals import Intervals, Owner
+from analyzer.model.limits import MAX_BUFFER_BYTES
+from analyzer.model.trace import Snapshot
+from analyzer.parsers import wire
+from analyzer.parsers.content import Advance, Content
+from analyzer.parsers.files import Blob
+from analyzer.parsers.schemas import decode
+from analyzer.parsers.sources import is_library, source_line
+
+_KINDS = {"buffer": "array", "executable": "executable"}
+
+
+def is_pprof(head: bytes) -> bool:
+    """It opens with two sample types, each a pair of small numbers."""
+    types = [(number, wire.peek(payload or b"")) for number, payload in wire.peek(head, 2)]
+    return types == [(1, [(1, None), (2, None)])] * 2
+
+
+def read_pprof(blob: Blob, advance: Advance) -> Content:
+    profile = decode("Pprof", blob.read_all())
+    strings = dict(enumerate(text.decode(errors="replace") for text in profile.string_table))
+    functions = {function.id: function for function in profile.function}
+    frames = {
+        location.id: (strings.get(function.filename, ""), strings.get(function.name, ""), line.line)
+        for location in profile.location
+        for line in location.line[:1]
+        if (function := functions.get(line.function_id))
+    }
+    types = [(strings.get(kind.type), strings.get(kind.unit)) for kind in profile.sample_type]
+    if not strings:
+        raise DamageError("the pprof profile has lost its table of names")
+    if ("space", "bytes") not in types:
+        raise NotATraceError("a pprof profile, but not of JAX's device memory")
+    column = types.index(("space", "bytes"))
+    rows = defaultdict(list)
+    for sample in profile.sample:
+        if len(sample.value) != len(types) or not 0 <= sample.value[column] <= MAX_BUFFER_BYTES:
+            raise DamageError("a sample of the pprof profile has no possible size")
+        labels = {strings.get(label.key): strings.get(label.str, "") for label in sample.label}
+        stack = [frames[key] for key in sample.location_id if key in frames]
+        file, name, line = next((f for f in stack if not is_library(f[0])), stack[0] if stack else ("", "", 0))
+        kind = _KINDS.get(labels.get("kind", ""), "array")
+        owner = Owner(name or "(no Python frame)", kind, source=source_line(file, line) if file else None)
+        if sample.value[column]:
+            rows[labels.get("device", "(no device)")].append((owner, sample.value[column], 0, 1))
+    return Content(snapshots=[Snapshot(device, Intervals.from_rows(own, 1)) for device, own in sorted(rows.items())])

@@ -1,0 +1,73 @@
+"""The formats we read, and the look-alikes that deserve a message of their own. A new format is one line here."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from analyzer.model.errors import DamageError, NotATraceError
+from analyzer.parsers import chrome, messages, pprof
+from analyzer.parsers.content import Advance, Content
+from analyzer.parsers.files import Blob
+from analyzer.parsers.hlo.program import is_hlo_proto, read_program
+from analyzer.parsers.stepstats import reader as stepstats
+from analyzer.parsers.xspace.planes import is_xspace
+from analyzer.parsers.xspace.reader import read_xspace
+
+
+class Format(NamedTuple):
+    name: str
+    recognises: Callable[[bytes], object]
+    read: Callable[[Blob, Advance], Content]
+
+
+def _message(name: str) -> Format:
+    return Format(name, lambda head: messages.message_name(head) == name, stepstats.read_loose_message)
+
+
+XSPACE = Format("XSpace", is_xspace, read_xspace)
+CHROME_TRACE = Format("Chrome trace", chrome.is_chrome_trace, chrome.read_chrome_trace)
+FORMATS = (
+    XSPACE,
+    Format("tfevents", stepstats.is_tfevents, stepstats.read_tfevents),
+    Format("HloProto", is_hlo_proto, lambda blob, _: Content(programs=[read_program(blob.read_all())])),
+    Format("pprof", pprof.is_pprof, pprof.read_pprof),
+    CHROME_TRACE,
+    _message("RunMetadata"),
+    _message("StepStats"),
+    _message("GraphDef"),
+)
+# A name never picks the parser for a sound file. It only says that a file we cannot recognise was meant to be one.
+PROFILE_NAME = re.compile(r"\.xplane\.\w+(\.gz)?$|run_?meta|step_?stats|\.hlo\.pb$|\.trace\.json", re.IGNORECASE)
+_RIEGELI = bytes.fromhex("83af70d10d884a3f")
+_REPLACEMENT = "\ufffd".encode()
+
+
+def recognise(head: bytes, name: str) -> Format:
+    """Raises `NotATraceError` for a file of another kind, and `DamageError` for a profile that is beyond use."""
+    if head.startswith(b"\n") and _REPLACEMENT in head[:16] and head.count(_REPLACEMENT) > 2:
+        raise DamageError("it was once saved as text, which replaced bytes for good; copy the original as binary")
+    if head.startswith(b"version https://git-lfs"):
+        raise _unusable(name, "it is a Git LFS pointer, not the file itself; run `git lfs pull`")
+    if head.startswith(_RIEGELI) or name.endswith(".xplane.riegeli"):
+        raise NotATraceError("a Riegeli container, which cannot be read; save the profile as .xplane.pb")
+    if head.lstrip().startswith(b"{") and re.search(rb'"(schemaVersion|deviceProperties|cpu_op)"', head):
+        raise NotATraceError("a PyTorch profiler trace; only TensorFlow and JAX profiles can be read")
+    if head.startswith(b"\x80") and re.search(rb"segments|device_traces", head[:256]):
+        raise NotATraceError("a PyTorch memory snapshot; open it with torch.cuda._memory_viz")
+    if found := next((known for known in FORMATS if known.recognises(head)), None):
+        return found
+    if head.lstrip().startswith(b"{") and b'"schema_version"' in head[:256]:
+        raise NotATraceError("a saved report, not a trace; `diff`, `check` and `analyzer.Report.open` take those")
+    if ".xplane.pb" in name and head[:1] in (b"\x0a", b"\x12", b"\x1a", b"\x22"):
+        return XSPACE  # Cut or oddly ordered. Its parser will say which.
+    raise NotATraceError("not a profile (XSpace, StepStats, RunMetadata, tfevents, HloProto, GraphDef or pprof)")
+
+
+def _unusable(name: str, cause: str) -> Exception:
+    return DamageError(cause) if PROFILE_NAME.search(name) or name.endswith(".pb") else NotATraceError(cause)
+
+
+def why_empty(name: str) -> str:
+    if ".xplane" in name:
+        return "the file is empty; the profiler leaves 0 bytes when a profile passes 2 GB, so record fewer steps"
+    return "the file is empty"

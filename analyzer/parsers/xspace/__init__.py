@@ -1,0 +1,1 @@
+"""XSpace (`.xplane.pb`): what the TensorFlow and JAX profilers write."""

@@ -1,0 +1,155 @@
+"""Decode many events in lockstep: each NumPy pass reads the next field of every event.
+
+Only the layout that protobuf itself writes is decoded here. Anything else (unknown fields, fields out of order) is
+first rewritten by protobuf, which also judges whether it is valid.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from analyzer.model.errors import DamageError
+from analyzer.model.intervals import Ints, ints
+from analyzer.parsers.schemas import decode
+from analyzer.parsers.xspace.events import DOUBLE, INTEGER, TEXT, Events, Stat, Strings
+from analyzer.parsers.xspace.varints import PADDING, Buffer, IrregularError, Lookup
+
+_ID, _OFFSET, _DURATION, _STAT = 0x08, 0x10, 0x18, 0x22
+_DOUBLE, _UINT, _INT, _STRING, _BYTES, _REFERENCE = 0x11, 0x18, 0x20, 0x2A, 0x32, 0x38
+_KINDS = np.full(256, 255, dtype=np.uint8)
+_KINDS[[_DOUBLE, _UINT, _INT, _STRING, _BYTES, _REFERENCE]] = DOUBLE, INTEGER, INTEGER, TEXT, TEXT, TEXT
+_MAX_STATS = 4096  # Each costs a pass over the chunk, and real events have under 50.
+SKIP = -1
+
+
+class Chunk(NamedTuple):
+    """Some encoded events: where each begins and ends in `data`, and its line."""
+
+    data: bytes  # Ends in PADDING.
+    starts: Ints
+    ends: Ints
+    line: Ints
+
+
+class Decoder:
+    """Sorts one plane's events into groups by name, and decodes only the stats that each group wants."""
+
+    def __init__(
+        self,
+        event_names: dict[int, str],
+        stat_names: dict[int, str],
+        group_of_name: Sequence[int],
+        wanted_stats: Sequence[Sequence[str]],
+    ) -> None:
+        self.names = list(event_names.values())
+        self.strings = Strings(stat_names)
+        self._name_index = Lookup({key: index for index, key in enumerate(event_names)})
+        self._group = np.array([*group_of_name, SKIP], dtype=np.int8)
+        self._wanted = wanted_stats
+        self._slots = [
+            Lookup({key: wanted.index(name) for key, name in stat_names.items() if name in wanted})
+            for wanted in wanted_stats
+        ]
+
+    def decode(self, chunk: Chunk) -> tuple[list[Events], int]:
+        """A table for each group, with times from the start of their lines, and how many events had no name."""
+        try:
+            return self._decode(chunk)
+        except IrregularError:
+            try:
+                return self._decode(_rewritten(chunk))
+            except IrregularError as error:
+                raise DamageError("its events cannot be decoded") from error
+
+    def _decode(self, chunk: Chunk) -> tuple[list[Events], int]:
+        buffer = Buffer(chunk.data)
+        ids, at = buffer.optional_varints(chunk.starts, _ID, small=True)
+        # An event with no id in front is checked to its end, in case the id comes later.
+        if len(late := np.flatnonzero(at == chunk.starts)):
+            self._stats(buffer, _times(buffer, at[late])[2], chunk.ends[late], Lookup({}), ())
+        name = self._name_index(ids)
+        group = self._group[name]
+        tables = []
+        for index, (wanted, slots) in enumerate(zip(self._wanted, self._slots, strict=True)):
+            rows = np.flatnonzero(group == index)
+            start, end, stats_at = _times(buffer, at[rows]) if len(rows) else (rows, rows, rows)
+            stats = self._stats(buffer, stats_at, chunk.ends[rows], slots, wanted)
+            tables.append(Events(self.names, self.strings, ints(name[rows]), chunk.line[rows], start, end, stats))
+        return tables, int(np.count_nonzero(name < 0))
+
+    def _stats(self, buffer: Buffer, at: Ints, ends: Ints, slots: Lookup, wanted: Sequence[str]) -> dict[str, Stat]:
+        rows = np.arange(len(at))
+        found: dict[int, list[Stat]] = {}
+        for _ in range(_MAX_STATS):
+            if not (more := at < ends).all():
+                if (at > ends).any():
+                    raise IrregularError
+                rows, at, ends = rows[more], at[more], ends[more]
+            if not len(rows):
+                return {wanted[slot]: _joined(parts) for slot, parts in found.items()}
+            if (buffer.bytes.take(at) != _STAT).any():
+                raise IrregularError
+            length, body = buffer.small_varints(at + 1)
+            if (length.view(np.uint64) > len(buffer.data)).any() or ((at := body + length) > ends).any():
+                raise IrregularError
+            ids, value_at = buffer.optional_varints(body, _ID, small=True)
+            slot = slots(ids)
+            chosen = np.flatnonzero((slot >= 0) | (value_at == body))  # With no id in front, it may come later.
+            if len(chosen):
+                chosen = chosen[value_at[chosen] != at[chosen]]  # A stat with no value is as good as absent.
+                stat = Stat(rows[chosen], *self._values(buffer, value_at[chosen], at[chosen]))
+                _file_by_slot(found, slot[chosen], stat)
+        raise DamageError(f"an event has over {_MAX_STATS} stats")
+
+    def _values(self, buffer: Buffer, at: Ints, ends: Ints) -> tuple[np.typing.NDArray[np.uint8], Ints]:
+        tags = buffer.bytes.take(at)
+        kinds = _KINDS.take(tags)
+        at = at + 1
+        if len(doubles := np.flatnonzero(tags == _DOUBLE)):
+            others = np.flatnonzero(tags != _DOUBLE)
+            values, after = buffer.words[at].view(np.int64), at + 8
+            values[others], after[others] = buffer.varints(at[others])
+        else:
+            values, after = (buffer.small_varints if (ends - at).max(initial=0) <= 2 else buffer.varints)(at)
+        inline = np.flatnonzero((tags == _STRING) | (tags == _BYTES))
+        text_at = after[inline]
+        after[inline] += values[inline]
+        if (after != ends).any() or (kinds > TEXT).any() or (values[inline] < 0).any():
+            raise IrregularError
+        if len(inline):
+            data, intern = buffer.data, self.strings.intern
+            spans = zip(text_at.tolist(), ends[inline].tolist(), strict=True)
+            values[inline] = [intern(data[begin:end]) for begin, end in spans]
+        return kinds, values
+
+
+def _times(buffer: Buffer, at: Ints) -> tuple[Ints, Ints, Ints]:
+    offset_ps, at = buffer.optional_varints(at, _OFFSET)
+    duration_ps, at = buffer.optional_varints(at, _DURATION)
+    start_ns = offset_ps // 1000
+    return start_ns, start_ns + duration_ps // 1000, at
+
+
+def _file_by_slot(found: dict[int, list[Stat]], slot: np.typing.NDArray[np.int32], stat: Stat) -> None:
+    present = np.flatnonzero(np.bincount(slot + 1)).tolist()
+    for number in present:
+        if number:
+            own = slice(None) if len(present) == 1 else np.flatnonzero(slot == number - 1)
+            found.setdefault(number - 1, []).append(Stat(stat.rows[own], stat.kinds[own], stat.values[own]))
+
+
+def _joined(parts: list[Stat]) -> Stat:
+    return parts[0] if len(parts) == 1 else Stat(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _rewritten(chunk: Chunk) -> Chunk:
+    encoded = []
+    for start, end in zip(chunk.starts.tolist(), chunk.ends.tolist(), strict=True):
+        event = decode("XEvent", chunk.data[start:end])
+        event.DiscardUnknownFields()
+        encoded.append(event.SerializeToString())
+    # A zero byte after each, so that an event which ends early is not read on into the next.
+    lengths = ints([len(event) for event in encoded])
+    ends = np.cumsum(lengths + 1) - 1
+    return Chunk(b"\0".join(encoded) + PADDING, ends - lengths, ends, chunk.line)

@@ -1,0 +1,110 @@
+"""From an XSpace file to a `Recording`."""
+
+from functools import partial
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from analyzer.model.errors import DamageError
+from analyzer.model.intervals import Ints, ints
+from analyzer.model.notice import Notice
+from analyzer.model.program import Program
+from analyzer.model.trace import Recording, Sightings
+from analyzer.parsers.content import Advance, Content
+from analyzer.parsers.files import Blob
+from analyzer.parsers.hlo.program import is_hlo_proto, read_program
+from analyzer.parsers.xspace import allocator, marks, serving, tf_data
+from analyzer.parsers.xspace.events import NO_TEXT, Events, Strings
+from analyzer.parsers.xspace.executions import MODULE_AND_ID, join_executions
+from analyzer.parsers.xspace.planes import METADATA_PLANE, Layout, Plane, read_layout
+from analyzer.parsers.xspace.scan import Scan, read_tables, scan
+
+_ENVIRONMENT_PLANE = "Task Environment"
+
+
+def read_xspace(blob: Blob, advance: Advance) -> Content:
+    layout = read_layout(blob)
+    host = layout.hostnames[0] if layout.hostnames else PurePosixPath(blob.name).name.partition(".xplane")[0]
+    recording = Recording(host, _epoch(blob, layout))
+    content = Content(recording, notices=[Notice("profiler_error", f"The profiler reported: {e}") for e in layout.errors])
+    for plane in layout.planes:
+        if plane.name == METADATA_PLANE:
+            recording.programs += _programs(blob, plane)
+    origin_ns = recording.epoch_ns[0] if recording.epoch_ns else 0
+    planes = [plane for plane in layout.planes if plane.lines]
+    scans = [(plane.name, scan(blob, plane, origin_ns, advance)) for plane in planes]
+    hosts = [found for name, found in scans if not name.startswith("/device:")]
+    chip = next((chip for chip in ("TPU", "GPU") if any(f"/device:{chip}" in p.name for p in layout.planes)), "device")
+    for found in hosts:
+        _read_host(found, recording, chip)
+    no_events = Events.join([], [], Strings({}), ints())
+    host_events = max((found.named for found in hosts), key=len, default=no_events)
+    # A GPU's kernels are also logged where the host launched them. The device's own account is the one to count.
+    runs = [found.runs for name, found in scans if name.startswith("/device:")]
+    on_devices = {own.module for plane in runs for own in plane}
+    runs += [[own for own in found.runs if own.module not in on_devices] for found in hosts]
+    recording.executions = join_executions(runs, recording.programs, host_events)
+    recording.compilations = marks.read_compilations(host_events, recording.executions)
+    recording.event_count = sum(found.event_count for _, found in scans)
+    recording.framework = _framework(recording, host_events)
+    if skipped := sum(found.unnamed_count + found.memory.without_counter for _, found in scans):
+        message = f"{blob.name}: {skipped:,} events were skipped, for lack of a name or of an allocator's counter."
+        content.notices.append(Notice("skipped_events", message))
+    if layout.cut_at is not None:
+        lost = f", inside the plane {layout.lost_plane}" if layout.lost_plane else ""
+        content.cut = f"it is cut short at byte {layout.cut_at:,}{lost}"
+        if not (recording.programs or recording.pools or recording.steps or recording.executions or recording.observed):
+            raise DamageError(f"{content.cut}, and nothing usable is left (a plane's names come after its events)")
+    elif not layout.planes and not layout.hostnames and not layout.errors:
+        raise DamageError("it holds no plane of a profile")
+    return content
+
+
+def _epoch(blob: Blob, layout: Layout) -> tuple[int, int] | None:
+    for plane in layout.planes:
+        if plane.name == _ENVIRONMENT_PLANE:
+            stats = read_tables(blob, plane)[2]
+            start, stop = stats.get("profile_start_time", 0), stats.get("profile_stop_time", 0)
+            if 0 < start <= stop:
+                return start, stop
+    return None
+
+
+def _programs(blob: Blob, plane: Plane) -> list[Program]:
+    """A program's id is in its entry's name. The entry's key and the module's own id differ by platform."""
+    programs = {}
+    for table in plane.read_tables(blob):
+        for entry in table.event_metadata.values():
+            if named := MODULE_AND_ID.fullmatch(entry.name.decode(errors="replace")):
+                for stat in entry.stats:  # Known by content, since a cut plane has lost its stats' names.
+                    if is_hlo_proto(data := stat.bytes_value):
+                        programs[int(named[2]), named[1]] = read_program(data, named[2])
+    return [programs[key] for key in sorted(programs)]
+
+
+def _read_host(found: Scan, recording: Recording, chip: str) -> None:
+    strings = found.named.strings
+    outside_input = ints([not name.startswith("tf_data") for name in found.line_names]) > 0
+    namer = partial(marks.callers, found.named)
+    for key, events in found.memory.in_order(found.line_start_ns):
+        recording.pools.append(allocator.build_pool(recording.host, key, events, strings, namer, chip))
+        seen = events["allocates"] & outside_input[events["line"]]
+        recording.sightings += _sightings("allocations", events["time"][seen], events["shape"][seen], strings)
+    seen = outside_input[found.marked.line]
+    recording.sightings += _sightings("ops", found.marked.start_ns[seen], found.marked.text_codes("shape")[seen], strings)
+    recording.steps += marks.read_steps(found.marked)
+    recording.observed += serving.read_batches(found.named) + tf_data.read_batches(found.named)
+
+
+def _sightings(source: str, time_ns: Ints, text: Ints, strings: Strings) -> list[Sightings]:
+    shaped = np.flatnonzero(text != NO_TEXT)
+    code, texts = strings.distinct(text[shaped])
+    shapes = [[shape for _, shape in allocator.parse_shapes(text)] for text in texts]
+    return [Sightings(source, time_ns[shaped], code, shapes)] if len(shaped) else []
+
+
+def _framework(recording: Recording, events: Events) -> str | None:
+    if any(name.startswith(("Eager", "ExecutorState", "TFE_", "Iterator::")) for name in events.names):
+        return "tensorflow"
+    jitted = any(item.name.startswith(("jit_", "pmap_")) for item in (*recording.programs, *recording.executions))
+    return "jax" if jitted or any("PjRt" in name or "Pjit" in name for name in events.names) else None
