@@ -19,7 +19,8 @@ from analyzer.model.notice import Notice
 
 _EVIDENCE = (
     "Estimated from the graph alone, by Grappler's rule on a simulated schedule of all its ops, initializers "
-    "included. A real run differs: it rewrites the graph, shares buffers, uses scratch and keeps its variables."
+    "included. A real run can need several times more, or much less: it uses scratch, keeps its variables, rewrites "
+    "the graph and shares buffers."
 )
 _NAMES_SHOWN = 8
 # Their outputs do not show the memory that they use: they run a function, or keep tensors behind a handle.

@@ -20,8 +20,9 @@ from analyzer.model.graph import Shape
 _LIKE_FIRST_INPUT = """CheckNumerics CheckNumericsV2 InvertPermutation MatrixBandPart OnesLike RandomShuffle
     ReverseSequence ReverseV2 Roll TensorScatterAdd TensorScatterSub TensorScatterUpdate ZerosLike"""
 _SHAPED_BY_FIRST_INPUT = """Empty Fill RandomStandardNormal RandomUniform RandomUniformInt StatelessRandomNormal
-    StatelessRandomNormalV2 StatelessRandomUniform StatelessRandomUniformInt StatelessRandomUniformIntV2
-    StatelessRandomUniformV2 StatelessTruncatedNormal StatelessTruncatedNormalV2 StridedSliceGrad TruncatedNormal"""
+    StatelessRandomNormalV2 StatelessRandomUniform StatelessRandomUniformFullIntV2 StatelessRandomUniformInt
+    StatelessRandomUniformIntV2 StatelessRandomUniformV2 StatelessTruncatedNormal StatelessTruncatedNormalV2
+    StridedSliceGrad TruncatedNormal"""
 
 
 def _reshape(op: Op) -> list[Shape]:
@@ -75,7 +76,8 @@ def _strided_slice(op: Op) -> list[Shape]:
 
 
 def _pad(op: Op) -> list[Shape]:
-    return [tuple(size + sum(pads) for size, pads in zip(op.shape(0), op.value(1).tolist(), strict=True))]
+    sign = -1 if op.node.op == "MirrorPadGrad" else 1
+    return [tuple(size + sign * sum(pads) for size, pads in zip(op.shape(0), op.value(1).tolist(), strict=True))]
 
 
 def gathered(op: Op, source: Shape, axis: int | None = None) -> list[Shape]:
@@ -94,7 +96,7 @@ ARRAY_RULES: dict[str, ShapeRule] = {
     **each(_SHAPED_BY_FIRST_INPUT, shape_given_by(0)),
     **each("ConjugateTranspose Transpose", lambda op: [tuple(op.shape(0)[axis] for axis in op.vector(1))]),
     **each("DynamicStitch ParallelDynamicStitch", _stitch),
-    **each("MirrorPad Pad PadV2", _pad),
+    **each("MirrorPad MirrorPadGrad Pad PadV2", _pad),
     **each("Rank Size", lambda op: [()]),
     **each("Shape ShapeN", lambda op: [(len(shape),) for shape in op.shapes()]),
     "BroadcastTo": shape_given_by(1),

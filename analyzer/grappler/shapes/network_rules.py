@@ -38,8 +38,8 @@ def _convolution(op: Op) -> list[Shape]:
 
 
 def _batch_norm(op: Op) -> list[Shape | None]:
-    # Version 3 adds a sixth output, which only cuDNN fills, as scratch.
-    return [op.inputs[0].shape, *[op.shape(1)] * 4, *[(0,)] * op.node.op.endswith("V3")]
+    # Version 3 adds a sixth output, which is a scalar but for cuDNN's scratch.
+    return [op.inputs[0].shape, *[op.shape(1)] * 4, *[()] * op.node.op.endswith("V3")]
 
 
 def _space_to_batch(op: Op) -> list[Shape]:

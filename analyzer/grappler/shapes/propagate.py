@@ -19,7 +19,7 @@ from analyzer.model.graph import MAX_KEPT_ELEMENTS, MAX_RANK, Node, Shape
 from analyzer.model.intervals import ints
 from analyzer.model.limits import MAX_SCHEDULE_LENGTH
 
-_RULES = ARRAY_RULES | MATH_RULES | NETWORK_RULES | STATE_RULES
+RULES = ARRAY_RULES | MATH_RULES | NETWORK_RULES | STATE_RULES
 _FORWARDED: dict[str, Callable[[Op], Sequence[TensorInfo]]] = {
     **each(
         """DebugGradientIdentity EnsureShape Enter Exit Identity LoopCond NextIteration PreventGradient Print RefEnter
@@ -72,7 +72,7 @@ def _takes_batch_size(op: Op) -> bool:
     name = op.node.op
     return (
         any(shape and shape[0] == -1 for shape in op.declared)
-        and name not in _RULES
+        and name not in RULES
         and name not in _FORWARDED
         and not any(word in name for word in _DATA_DEPENDENT)
         and all(tensor.shape is not None for tensor in op.inputs)
@@ -84,7 +84,7 @@ def _outputs(op: Op) -> list[TensorInfo] | None:
     if node.op in _FORWARDED:
         derived = list(_FORWARDED[node.op](op)) or None
     else:
-        shapes = _attempt(_RULES.get(node.op), op)
+        shapes = _attempt(RULES.get(node.op), op)
         derived = None if shapes is None else [TensorInfo(shape=_whole(shape)) for shape in shapes]
     if op.declared and len(derived or ()) != len(op.declared):
         derived = [TensorInfo()] * len(op.declared)
@@ -108,7 +108,7 @@ def _with_values(op: Op, outputs: list[TensorInfo]) -> list[TensorInfo]:
     if op.node.op not in FOLDS or not all(map(_is_small_integer_tensor, outputs)):
         return outputs
     # A declared shape may be smaller than what the op would really make.
-    if _attempt(_RULES[op.node.op], op) != [tensor.shape for tensor in outputs] or op.node.attrs.get("batch_dims"):
+    if _attempt(RULES[op.node.op], op) != [tensor.shape for tensor in outputs] or op.node.attrs.get("batch_dims"):
         return outputs
     with np.errstate(all="raise"):
         return _attempt(fold, op) or outputs
