@@ -15,6 +15,9 @@ PRIVACY_NOTE = (
 _LARGEST_INT32 = 2**31 - 1
 
 _BATCH_OP = '''\
+import functools
+import uuid
+
 import tensorflow as tf
 
 # The allowed_batch_sizes attribute of BatchFunction. Its last entry must equal max_batch_size.
@@ -24,12 +27,30 @@ MAX_BATCH_SIZE = {largest}
 
 def batched(function, num_batch_threads=1, batch_timeout_micros=1000):
     """Merge concurrent calls to `function`, and pad each batch to an allowed size."""
-    return tf.nondifferentiable_batch_function(
+    merged = tf.nondifferentiable_batch_function(
         num_batch_threads=num_batch_threads,
         max_batch_size=MAX_BATCH_SIZE,
         batch_timeout_micros=batch_timeout_micros,
         allowed_batch_sizes=ALLOWED_BATCH_SIZES,
     )(function)
+
+    @functools.cache
+    def traced(*specs):
+        # The queue is named after the scope, and functions whose scopes are alike would share one.
+        scope = f"batched_{{uuid.uuid4().hex}}"
+
+        def scoped(*tensors):
+            with tf.name_scope(scope):
+                return merged(*tensors)
+
+        return tf.function(scoped, input_signature=specs)
+
+    def call(*tensors):
+        # With a known first dimension, `function` would take one caller's size for that of the padded batch.
+        tensors = [tf.convert_to_tensor(tensor) for tensor in tensors]
+        return traced(*(tf.TensorSpec([None, *t.shape[1:]], t.dtype) for t in tensors))(*tensors)
+
+    return call
 '''
 
 _TF_DATA = '''\

@@ -25,7 +25,7 @@ _DELIMITERS = ("\t", ";", ",", "|")
 _SPACES = " "
 _HEADER_WITHIN_LINES = 100
 _LONGEST_HEADER = 100_000
-_RULE = re.compile(r"[-=+|: \t]*(---|===)[-=+|: \t]*")
+_RULE = re.compile(r"(?=.*(?:---|===))[-=+|: \t]+")
 
 
 @dataclass(frozen=True)
