@@ -6,14 +6,14 @@ from functools import lru_cache
 from typing import Any
 
 from analyzer.model.errors import LimitError, UsageError
+from analyzer.model.limits import MAX_DEVICE_NAMES
 from analyzer.model.graph import Node
 
 _HOST_FIELDS = ("job", "replica", "task")
 _DEFAULT_DEVICE = "/CPU:0"
-_MAX_DEVICE_NAMES = 2048  # Each is matched against every other.
 
 
-@lru_cache(2 * _MAX_DEVICE_NAMES)
+@lru_cache(2 * MAX_DEVICE_NAMES)
 def _fields(name: str) -> dict[str, str]:
     """`/job:a/device:GPU:1`, `/gpu:1` and `GPU:1` all have the type GPU and the index 1."""
     fields: dict[str, str] = {}
@@ -72,6 +72,6 @@ def place(nodes: Sequence[Node], devices: Sequence[str]) -> tuple[dict[str, str]
 
 def _requested_names(nodes: Sequence[Node]) -> list[str]:
     names = list(dict.fromkeys(node.device for node in nodes))
-    if len(names) > _MAX_DEVICE_NAMES:
-        raise LimitError(f"its graph names more devices than the limit of {_MAX_DEVICE_NAMES:,}")
+    if len(names) > MAX_DEVICE_NAMES:
+        raise LimitError(f"its graph names more devices than the limit of {MAX_DEVICE_NAMES:,}")
     return names

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from analyzer.memory.sweep import levels, live_rows
 from analyzer.model.errors import DamageError
 from analyzer.model.graph import Node
 from analyzer.model.intervals import Intervals, Ints, Owner
@@ -95,6 +94,6 @@ def as_intervals(tensors: Sequence[LiveTensor], owners: Sequence[Owner]) -> tupl
 def peak_usage(tensors: Sequence[LiveTensor]) -> MemoryUsage:
     """The earliest highest level, read after all that happens at one time."""
     intervals, _ = as_intervals(tensors, [Owner(tensor.node, "output") for tensor in tensors])
-    level = levels(intervals)
+    level = intervals.levels()
     tick = int(level.argmax())
-    return MemoryUsage(int(level[tick]), [tensors[row] for row in live_rows(intervals, tick)])
+    return MemoryUsage(int(level[tick]), [tensors[row] for row in intervals.live_rows(tick)])

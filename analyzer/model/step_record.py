@@ -36,6 +36,12 @@ class NodeRun(NamedTuple):
     end_ns: int
     outputs: list[Output]
     uses: list[AllocatorUse]
+    cleanup_ns: int = 0  # From the end of the op to `end_ns`.
+
+    @property
+    def counter_read_ns(self) -> int:
+        """The executor reads an allocator's counter when the op has ended, and then releases the op's inputs."""
+        return max(self.start_ns, self.end_ns - max(1, self.cleanup_ns))
 
 
 class StepRecord(NamedTuple):

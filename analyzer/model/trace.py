@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from analyzer.model.graph import Graph
 from analyzer.model.intervals import Intervals, Ints, Pool
 from analyzer.model.notice import Notice
@@ -35,6 +37,10 @@ class Executions:
     end_ns: Ints
     launch_ns: Ints  # When the host asked for the run, which may be long before it began.
     doubt: str | None = None  # Why the count or the join to programs is a guess.
+
+    @property
+    def asked_ns(self) -> Ints:
+        return np.where(self.launch_ns == UNKNOWN, self.start_ns, self.launch_ns)
 
 
 @dataclass(frozen=True)
@@ -99,10 +105,14 @@ class Recording:
     event_count: int = 0
 
     def main_steps(self) -> Steps | None:
-        """The loop that took the most time, among the user's own marks if there are any."""
+        """The loop that took the most time: among the user's marks, else function calls, else programs' runs."""
+        loops = self.steps or [
+            Steps(runs.name, "execution", np.arange(len(runs.start_ns)), runs.asked_ns, runs.end_ns, numbered=False)
+            for runs in self.executions
+        ]
         return max(
-            self.steps,
-            key=lambda steps: (steps.source == "annotation", int((steps.end_ns - steps.start_ns).sum())),
+            loops,
+            key=lambda steps: (steps.source == "annotation", steps.numbered, int((steps.end_ns - steps.start_ns).sum())),
             default=None,
         )
 

@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 from analyzer.grappler import GraphMemory, estimate_pools
-from analyzer.memory.sweep import levels
 from analyzer.model.errors import DamageError, LimitError, UsageError
 from analyzer.model.graph import Graph, Node
 from analyzer.parsers.messages import read_graph
@@ -23,7 +22,7 @@ def feed(name, *shape, device=""):
 
 def estimated(*nodes, batch_size=1):
     pools, notices = estimate_pools(Graph(list(nodes)), batch_size)
-    return {pool.device: levels(pool.intervals).max() for pool in pools}, {n.code: n.message for n in notices}
+    return {pool.device: pool.intervals.levels().max() for pool in pools}, {n.code: n.message for n in notices}
 
 
 @pytest.mark.parametrize("declared", [True, False], ids=["declared", "propagated"])
@@ -107,7 +106,7 @@ def test_an_op_with_no_rule_takes_its_declared_shape():
 def test_memory_that_cannot_be_told_is_named_and_makes_a_lower_bound(nodes):
     [pool], [*notices] = estimate_pools(Graph([feed("x", 4), *nodes]))
     assert pool.lower_bound
-    assert levels(pool.intervals).max() == 16
+    assert pool.intervals.levels().max() == 16
     assert any(notice.code == "unknown_shapes" and "'odd'" in notice.message for notice in notices)
 
 

@@ -37,6 +37,8 @@ def read_program(data: bytes, program_id: str | None = None) -> Program:
             by_color[allocation.color].append(allocation)
     assignment = module.proto.device_assignment
     instructions = [item.instruction for item in module.schedule]
+    # The compiler turns scatters into loops too, and those say nothing about the data's layout.
+    loops = [i for i in instructions if i.opcode == "while" and "scatter" not in i.metadata.op_name.rpartition("/")[2]]
     root = module.instruction(module.entry.root_id)
     return Program(
         name=module.proto.name,
@@ -48,9 +50,7 @@ def read_program(data: bytes, program_id: str | None = None) -> Program:
         spaces={color: _space(module, color, allocations) for color, allocations in sorted(by_color.items())},
         placement=cache(lambda: schedule.place(module, by_color.get(MAIN_SPACE, []))),
         all_gathers=_all_gathers(module),
-        trip_counts=frozenset(
-            int(found[1]) for i in instructions if i.opcode == "while" and (found := _TRIP_COUNT.search(i.backend_config))
-        ),
+        trip_counts=frozenset(int(found[1]) for i in loops if (found := _TRIP_COUNT.search(i.backend_config))),
         op_names=frozenset(i.name for i in instructions),
         user_code=_is_user_code(module, instructions),
         has_library_calls=any(i.name.startswith("ynn_fusion") or i.opcode == "custom-call" for i in instructions),
@@ -115,7 +115,9 @@ def _parameters(module: Module) -> list[Parameter]:
         else:
             text, global_shape = None, shape if partitions == 1 else None
         copies = None
-        if global_shape is not None and replicas == 1:  # Whether replicas hold equal data is not in the module.
+        if text and text.startswith("{maximal"):
+            copies = 1
+        elif global_shape is not None and replicas == 1:  # Whether replicas hold equal data is not in the module.
             copies = max(1, partitions // max(1, math.prod(g // s for g, s in zip(global_shape, shape, strict=True) if s)))
         own = allocations.get(number)
         size = sum(allocation.size for allocation in own) if own else dense_bytes(dtype, shape)

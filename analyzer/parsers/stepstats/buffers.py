@@ -1,6 +1,7 @@
 """The buffers of one traced step: from allocation records where there are any, and otherwise from dataflow."""
 
 import bisect
+import itertools
 import re
 from collections import defaultdict, deque
 from dataclasses import dataclass
@@ -40,7 +41,7 @@ class _Step:
         self.buffers: list[Buffer] = []
         self._transfers = record.transfers
         self._nodes = sorted(record.nodes, key=lambda node: node.start_ns)
-        self._ends = sorted(node.end_ns for node in self._nodes)
+        self._ends = sorted((node.end_ns, node.counter_read_ns) for node in self._nodes)
         self._recorded = {use.allocator for node in self._nodes for use in node.uses if use.records}
         self._tracked = any(node.uses for node in self._nodes)
         self._runs: dict[str, int] = defaultdict(int)
@@ -85,7 +86,7 @@ class _Step:
         for buffer in made + adopted:
             if buffer.recorded and buffer.end_ns == NEVER:
                 old = self._variables.get(variable)
-                self._replaced.append((buffer, node.end_ns, old if old and old.earlier else None))
+                self._replaced.append((buffer, node.counter_read_ns, old if old and old.earlier else None))
                 if buffer in made:
                     buffer.owner = buffer.owner._replace(kind="variable copy")
 
@@ -111,9 +112,13 @@ class _Step:
         made: list[Buffer] = []
         waiting: dict[int, deque[Buffer]] = defaultdict(deque)
         time_ns = node.start_ns - 1
-        for micros, size in use.records:
-            exact_ns = min(micros * 1000, node.end_ns) if size > 0 else self._release_time(micros)
-            time_ns = max(time_ns + 1, exact_ns)
+        totals = list(itertools.accumulate(size for _, size in use.records))
+        last_allocation = max((row for row, (_, size) in enumerate(use.records) if size > 0), default=0)
+        for row, (micros, size) in enumerate(use.records):
+            # Whatever is not live when the op ends was released inside it.
+            inside = row <= last_allocation or (use.peak_bytes > 0 and totals[row] >= use.live_bytes)
+            latest_ns = node.counter_read_ns - (len(totals) - row)
+            time_ns = max(time_ns + 1, min(micros * 1000, latest_ns) if inside else self._release_time(micros))
             if size > 0:
                 made.append(buffer := self._add(node, use.allocator, "scratch", size))
                 buffer.start_ns, buffer.end_ns, buffer.recorded = time_ns, NEVER, True
@@ -124,8 +129,9 @@ class _Step:
 
     def _release_time(self, micros: int) -> int:
         """Records have whole microseconds. Most releases happen as a node ends, and ends are known better."""
-        at = bisect.bisect_left(self._ends, micros * 1000)
-        return self._ends[at] if at < len(self._ends) and self._ends[at] < (micros + 1) * 1000 else micros * 1000
+        at = bisect.bisect_left(self._ends, (micros * 1000, 0))
+        end_ns, op_end_ns = self._ends[at] if at < len(self._ends) else (0, NEVER)
+        return end_ns if op_end_ns < (micros + 1) * 1000 else micros * 1000
 
     def _output(self, node: NodeRun, output: Output, inputs: list[Buffer], unclaimed: list[Buffer]) -> Buffer | None:
         size = output.allocated_bytes or output.requested_bytes
@@ -135,7 +141,7 @@ class _Step:
         if known is not None and any(known is buffer for buffer in inputs):
             return known
         for buffer in unclaimed:
-            if buffer.size == size and buffer.allocator == output.allocator and buffer.end_ns >= node.end_ns:
+            if buffer.size == size and buffer.allocator == output.allocator and buffer.end_ns > node.counter_read_ns:
                 unclaimed[:] = [other for other in unclaimed if other is not buffer]
                 buffer.owner = self._owner(node, "output", output)
                 return buffer

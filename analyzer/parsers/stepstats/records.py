@@ -26,14 +26,14 @@ def _node_run(node: Message, device: str) -> NodeRun:
     op, inputs = _read_label(node.timeline_label)
     start_us, start_ns = node.all_start_micros, node.all_start_nanos
     if start_ns:
-        end_ns = start_ns + max(node.all_end_rel_nanos, node.op_end_rel_nanos, 0)
+        op_ns, all_ns = node.op_end_rel_nanos, node.all_end_rel_nanos
     else:
-        start_ns = start_us * 1000
-        end_ns = start_ns + max(node.all_end_rel_micros, node.op_end_rel_micros, 0) * 1000
+        start_ns, op_ns, all_ns = start_us * 1000, node.op_end_rel_micros * 1000, node.all_end_rel_micros * 1000
+    end_ns = start_ns + max(op_ns, all_ns, 0)
     outputs = [_output(output) for output in node.output]
     uses = [_use(use) for use in node.memory]
     op_end_us = start_us + node.op_end_rel_micros
-    return NodeRun(node.node_name, op, inputs, device, start_us, op_end_us, start_ns, end_ns, outputs, uses)
+    return NodeRun(node.node_name, op, inputs, device, start_us, op_end_us, start_ns, end_ns, outputs, uses, all_ns - op_ns)
 
 
 def _read_label(label: str) -> tuple[str, tuple[str, ...] | None]:

@@ -77,7 +77,7 @@ def _pools(host: str, record: StepRecord, start_ns: int, end_ns: int) -> list[Po
             devices[use.allocator] = node.device
             # Only a BFC allocator's figure is its total.
             if use.in_use_bytes and "bfc" in use.allocator.lower():
-                samples[use.allocator].append((node.start_ns, node.end_ns, use.in_use_bytes, use.peak_bytes - use.live_bytes))
+                samples[use.allocator].append((node.start_ns, node.counter_read_ns, use.in_use_bytes, use.peak_bytes - use.live_bytes))
     has_edges = any(node.inputs for node in record.nodes)
     pools = []
     for allocator, own in sorted(buffers.items()):
@@ -104,7 +104,7 @@ def _timeline(buffers: list[Buffer], samples: Ints, start_ns: int, end_ns: int) 
     born = ints([min(max(buffer.start_ns, start_ns), end_ns) for buffer in fresh])
     # A release after the last node still happened in the step.
     dies = np.maximum(born + 1, ints([min(buffer.end_ns, end_ns + 1 + (buffer.end_ns == NEVER)) for buffer in fresh]))
-    read_at = np.maximum(samples[:, 0], samples[:, 1] - 1)  # The counter is read before the op's inputs are released.
+    read_at = samples[:, 1]
     time_ns = np.unique(np.concatenate([[start_ns - 1, end_ns + 1], born, dies[dies <= end_ns], read_at]))
     start, end = np.searchsorted(time_ns, born), np.searchsorted(time_ns, dies)
     ticks = len(time_ns)

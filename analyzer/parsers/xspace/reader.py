@@ -104,7 +104,8 @@ def _sightings(source: str, time_ns: Ints, text: Ints, strings: Strings) -> list
 
 
 def _framework(recording: Recording, events: Events) -> str | None:
-    if any(name.startswith(("Eager", "ExecutorState", "TFE_", "Iterator::")) for name in events.names):
-        return "tensorflow"
-    jitted = any(item.name.startswith(("jit_", "pmap_")) for item in (*recording.programs, *recording.executions))
-    return "jax" if jitted or any("PjRt" in name or "Pjit" in name for name in events.names) else None
+    """JAX is asked first, because JAX programs often read their data with TensorFlow."""
+    modules = [program.name for program in recording.programs] + [runs.name for runs in recording.executions]
+    if any(name.startswith(("jit_", "pmap_", "PjitFunction")) for name in (*modules, *events.names)):
+        return "jax"
+    return "tensorflow" if any(name.startswith(("Eager", "Executor", "TFE_", "Iterator::")) for name in events.names) else None

@@ -1,0 +1,95 @@
+"""Sizes that the user wrote on step marks, joined to the shapes that ran in those steps."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from analyzer.batches.series import BATCH, Series
+from analyzer.model.intervals import Ints
+from analyzer.model.spans import enclosing
+from analyzer.model.trace import Recording, Steps
+
+
+def with_annotations(recording: Recording, found: list[Series]) -> list[Series]:
+    """An annotation is the logical size, so it takes the place of any other series of the same steps."""
+    for steps in recording.steps:
+        for axis, sizes in steps.sizes.items():
+            rows = np.flatnonzero(sizes >= 0)
+            marked = _marked(recording, steps, axis, rows)
+            rivals = [(s, own) for s in found if s.axis == axis and not s.serving and (own := _runs_of(steps, rows, s)) is not None]
+            holding = [(s, own) for s, own in rivals if (s.sizes[own] >= marked.sizes).all()]
+            if holding:
+                ran, own = min(holding, key=lambda pair: (pair[0].guess, -_busy_ns(pair[0])))
+                marked = _joined(marked, ran.take(own))
+                rest = np.setdiff1d(np.arange(len(ran.sizes)), own)
+                found = [s for s in found if s is not ran] + ([_unmarked(ran.take(rest))] if len(rest) else [])
+            elif rivals:
+                marked = replace(marked, name=rivals[0][0].name)
+            contradicted = [s for s, own in rivals if not (s.sizes[own] >= marked.sizes).all()]
+            found = [marked, *(_contradicted(s) if s in contradicted else s for s in found)]
+    return found
+
+
+def _marked(recording: Recording, steps: Steps, axis: str, rows: Ints) -> Series:
+    keyword = "batch_size" if axis == BATCH else "sequence length"
+    evidence = f"The {keyword} that the program wrote on each of {len(rows):,} '{steps.name}' marks."
+    evidence += f" {len(steps.number) - len(rows):,} marks had none." if len(rows) < len(steps.number) else ""
+    evidence += "" if steps.numbered else " A guess: the marks have no step number, so they may not be steps."
+    return Series(
+        _function_called(recording, steps) or steps.name, axis, steps.sizes[axis][rows], steps.start_ns[rows], "logical",
+        not steps.numbered, evidence, recording, step_numbers=steps.number[rows] if steps.numbered else None,
+        duration_ns=(steps.end_ns - steps.start_ns)[rows] if recording.framework == "tensorflow" else None,
+    )  # fmt: skip
+
+
+def _function_called(recording: Recording, steps: Steps) -> str | None:
+    """The function that took the most time inside the marks."""
+    calls = [(c.name, c.start_ns, c.end_ns - c.start_ns) for c in recording.steps if c.source == "function call"]
+    calls += [] if calls else [(runs.name, runs.asked_ns, runs.end_ns - runs.start_ns) for runs in recording.executions]
+    busy: Counter[str] = Counter()
+    for name, start_ns, duration_ns in calls:
+        if (inside := enclosing(steps.start_ns, steps.end_ns, start_ns) >= 0).any():
+            busy[name] += int(duration_ns[inside].sum())
+    return busy.most_common(1)[0][0] if busy else None
+
+
+def _runs_of(steps: Steps, rows: Ints, series: Series) -> Ints | None:
+    """The series' one batch for each of these steps, if it has exactly one."""
+    step = enclosing(steps.start_ns, steps.end_ns, series.time_ns)
+    own = np.flatnonzero(np.isin(step, rows))
+    if np.array_equal(step[own], rows):
+        return own
+    if len(series.sizes) != len(steps.number):
+        return None
+    # With asynchronous dispatch a run begins after its mark has ended. A batch is fetched before its mark begins.
+    after, before = series.time_ns >= steps.start_ns, series.time_ns <= steps.end_ns
+    in_order = after.all() if series.size_kind == "physical" else before.all()
+    return rows if in_order else None
+
+
+def _busy_ns(series: Series) -> int:
+    return 0 if series.duration_ns is None else int(series.duration_ns.sum())
+
+
+def _joined(marked: Series, ran: Series) -> Series:
+    padded = ran.size_kind == "physical" and not np.array_equal(ran.sizes, marked.sizes)
+    # A fixed shape that holds every marked size needs no other proof of being the batch axis; a doubtful join does.
+    trusted = not ran.guess or len(set(ran.sizes.tolist())) == 1
+    return replace(
+        marked,
+        name=ran.name,
+        padded=ran.sizes if padded and trusted else None,
+        multiple_of=ran.multiple_of,
+        duration_ns=ran.duration_ns if ran.duration_ns is not None and (trusted or not padded) else marked.duration_ns,
+        evidence=marked.evidence + (" The padded sizes are those of the programs that ran." if padded and trusted else ""),
+    )
+
+
+def _unmarked(series: Series) -> Series:
+    return replace(series, name=f"{series.name} (outside the marks)", evidence="Runs outside the marked steps. " + series.evidence)
+
+
+def _contradicted(series: Series) -> Series:
+    reason = " A guess: it is smaller than the size on the step's mark, so it may be a microbatch or another axis."
+    return replace(series, guess=True, evidence=series.evidence + reason)

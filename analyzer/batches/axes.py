@@ -1,0 +1,129 @@
+"""Which axis of a function's inputs is the batch, judged from their shapes in several calls."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from analyzer.batches.series import BATCH, SEQUENCE, Choice
+from analyzer.model.trace import Shape
+
+_STATE = re.compile(r"(?i)param|state|weight|noise|key|rng|opt|model|kernel|bias|variables|^(w|b|p)\d*\b")
+_DATA = re.compile(r"(?i)batch|input|token|image|label|target|example|^(x|y|xs|ys|data|arg0)\b")
+
+
+class Call(NamedTuple):
+    shapes: dict[str, Shape]  # Global, and with the same names and ranks in every call.
+    loop_lengths: frozenset[int] = frozenset()
+    returned: frozenset[str] = frozenset()  # Inputs with the type and shape of an output, as state has.
+
+
+class Axis(NamedTuple):
+    name: str
+    tensor: str
+    position: int
+    sizes: tuple[int, ...]  # One for each call.
+    doubt: str | None = None
+
+    def describe(self) -> str:
+        return f"axis {self.position} of {self.tensor}"
+
+
+def find_axes(calls: Sequence[Call], choice: Choice) -> list[Axis]:
+    """The batch axis, if there is one, and then every other axis that varies."""
+    places: dict[tuple[int, ...], list[tuple[str, int]]] = defaultdict(list)
+    for tensor, shape in calls[0].shapes.items():
+        for position in range(len(shape)):
+            if len(set(sizes := _sizes(calls, tensor, position))) > 1:
+                places[sizes].append((tensor, position))
+    batch = _varying_batch(calls, places) if places else _constant_batch(calls)
+    if choice.names_an_axis:
+        batch = _chosen(calls, choice, batch)
+        if batch is None:
+            return []
+    axes = [batch] if batch else []
+    for sizes, ((tensor, position), *_) in places.items():
+        if not any(_follows(sizes, axis.sizes) for axis in axes):
+            name = SEQUENCE if len(axes) == bool(batch) else f"{tensor}[{position}]"
+            axes.append(Axis(name, tensor, position, sizes))
+    return axes
+
+
+def _sizes(calls: Sequence[Call], tensor: str, position: int) -> tuple[int, ...]:
+    return tuple(call.shapes[tensor][position] for call in calls)
+
+
+def _follows(sizes: tuple[int, ...], others: tuple[int, ...]) -> bool:
+    """Whether one axis is another times a constant, or plus one, as shifted labels are."""
+    pairs = list(zip(sizes, others, strict=True))
+    size, other = max(pairs)
+    return all(a * other == b * size for a, b in pairs) or len({a - b for a, b in pairs}) == 1
+
+
+def _chosen(calls: Sequence[Call], choice: Choice, found: Axis | None) -> Axis | None:
+    shapes = calls[0].shapes
+    wanted = choice.tensor or (found.tensor if found else "")
+    tensor = wanted if wanted in shapes else next((name for name in shapes if wanted and wanted in name), None)
+    position = choice.axis or 0
+    if tensor is None or not -len(shapes[tensor]) <= position < len(shapes[tensor]):
+        return None
+    return Axis(BATCH, tensor, position % len(shapes[tensor]), _sizes(calls, tensor, position))
+
+
+def _varying_batch(calls: Sequence[Call], places: dict[tuple[int, ...], list[tuple[str, int]]]) -> Axis | None:
+    leading = {sizes: own for sizes, found in places.items() if (own := [name for name, at in found if at == 0])}
+    if not leading:
+        return _behind_a_fixed_axis(calls, places)
+    sizes = max(leading, key=lambda sizes: (not _is_looped_over(calls, sizes), len(leading[sizes]), -sum(sizes)))
+    tensor = max(leading[sizes], key=lambda name: not _STATE.search(name))
+    if _is_looped_over(calls, sizes) and len(calls[0].shapes[tensor]) > 1:
+        inner = _sizes(calls, tensor, 1)
+        if len(set(inner)) > 1:
+            return Axis(BATCH, tensor, 1, inner, "the program loops over the first axis, which is taken to be time")
+        if all(_sizes(calls, name, 1) == inner for name in leading[sizes] if len(calls[0].shapes[name]) > 1):
+            totals = tuple(steps * size for steps, size in zip(sizes, inner, strict=True))
+            doubt = "the program loops over this axis, so it is read as accumulation steps, times the next axis"
+            return Axis(BATCH, tensor, 0, totals, doubt)
+    doubts = {
+        "the program loops over this axis, so it may be time or accumulation steps": _is_looped_over(calls, sizes),
+        "the inputs' first axes vary in different ways": len(leading) > 1,
+        "it is not the first axis of every input that has it": any(name not in leading[sizes] for name, _ in places[sizes]),
+        "its name suggests the model's state, not data": _STATE.search(tensor) and not _DATA.search(tensor),
+    }
+    return Axis(BATCH, tensor, 0, sizes, next((doubt for doubt, holds in doubts.items() if holds), None))
+
+
+def _is_looped_over(calls: Sequence[Call], sizes: tuple[int, ...]) -> bool:
+    # A loop of one turn is compiled away.
+    return all(size in call.loop_lengths or size < 2 for call, size in zip(calls, sizes, strict=True)) and max(sizes) > 1
+
+
+def _behind_a_fixed_axis(calls: Sequence[Call], places: dict[tuple[int, ...], list[tuple[str, int]]]) -> Axis:
+    """Shapes alone cannot tell [batch, length] with a fixed batch from [time, batch] with a fixed time."""
+    sizes, ((tensor, position), *_) = next(iter(places.items()))
+    fixed, shapes = _sizes(calls, tensor, 0), calls[0].shapes
+    labelled = any(shape == fixed[:1] and not _STATE.search(name) for name, shape in shapes.items())
+    if position == 1 and not labelled and (_is_looped_over(calls, fixed) or len(shapes[tensor]) > 2):
+        return Axis(BATCH, tensor, 1, sizes, "the first axis is fixed and this one varies, as in time-major data")
+    return Axis(BATCH, tensor, 0, fixed, "it is fixed while a later axis varies, which time-major data would show too")
+
+
+def _constant_batch(calls: Sequence[Call]) -> Axis | None:
+    call = calls[0]
+    arrays = {name: shape for name, shape in call.shapes.items() if shape}
+    not_state = {name: shape for name, shape in arrays.items() if not _STATE.search(name)}
+    candidates = (
+        {name: shape for name, shape in not_state.items() if _DATA.search(name)}
+        or {name: shape for name, shape in not_state.items() if name not in call.returned}
+        or not_state
+    )
+    if not candidates:
+        return None
+    first_sizes = Counter(shape[0] for shape in candidates.values())
+    in_all = set.intersection(*(set(shape) for shape in candidates.values()))
+    if len(first_sizes) > 1 and len(in_all) != 1:
+        return None
+    size = next(iter(first_sizes)) if len(first_sizes) == 1 else in_all.pop()
+    tensor = max(candidates, key=lambda name: candidates[name][0] == size)
+    doubt = "the shapes never vary, so nothing confirms which axis is the batch"
+    return Axis(BATCH, tensor, candidates[tensor].index(size), (size,) * len(calls), doubt)

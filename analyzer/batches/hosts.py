@@ -1,0 +1,83 @@
+"""One series from those of several hosts or captures."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from analyzer.batches.series import BATCH, Series
+from analyzer.model.intervals import Ints
+from analyzer.model.trace import Recording
+
+_CLOCK_SLACK_NS = 10**9
+
+
+def merge_hosts(series: list[Series]) -> Series:
+    """Hosts that run together share each step, so it counts once. Servers and separate captures add their batches."""
+    if len(series) == 1:
+        return series[0]
+    together: list[list[Series]] = []
+    for own in sorted(series, key=lambda own: own.recording.epoch_ns or (0, 0)):
+        if together and not own.serving and _same_capture(together[-1][0].recording, own.recording):
+            together[-1].append(own)
+        else:
+            together.append([own])
+    return _in_sequence([_counted_once(hosts) for hosts in together])
+
+
+def _same_capture(first: Recording, second: Recording) -> bool:
+    if first.epoch_ns is None or second.epoch_ns is None:
+        return first.host != second.host.partition(" #")[0]
+    slack = 0 if first.host.partition(" #")[0] == second.host.partition(" #")[0] else _CLOCK_SLACK_NS
+    return second.epoch_ns[0] <= first.epoch_ns[1] + slack
+
+
+def _counted_once(hosts: list[Series]) -> Series:
+    longest = max(hosts, key=lambda own: len(own.sizes))
+    if len(hosts) == 1:
+        return longest
+    aligned = _aligned(hosts)
+    # A program's shapes are global. What a host marks or reads itself may be its own share.
+    if longest.size_kind == "physical" or not aligned or all(np.array_equal(own.sizes, aligned[0].sizes) for own in aligned):
+        shared = longest.size_kind == "logical" and longest.axis == BATCH
+        local = shared and longest.padded is not None and (longest.padded >= longest.sizes * len(hosts)).all()
+        note = f" {len(hosts)} hosts ran the same steps, which count once."
+        note += " A guess: the programs are large enough for each host to have marked only its own share." if local else ""
+        return replace(longest, evidence=longest.evidence + note, guess=longest.guess or bool(local) or (shared and not aligned))
+    combine = np.sum if longest.axis == BATCH else np.max
+    note = f" A guess: {len(hosts)} hosts give different sizes for one step, so each is taken to be that host's share."
+    sizes, first = combine([own.sizes for own in aligned], axis=0), aligned[0]
+    padded = first.padded if first.padded is not None and (first.padded >= sizes).all() else None
+    return replace(first, sizes=sizes, padded=padded, guess=True, evidence=first.evidence + note)
+
+
+def _aligned(hosts: list[Series]) -> list[Series]:
+    """Each host's batches for the steps that all of them have, if those can be told."""
+    numbers = [own.step_numbers for own in hosts if own.step_numbers is not None]
+    if len(numbers) == len(hosts) and all((np.diff(own) > 0).all() for own in numbers):
+        common = sorted(set.intersection(*(set(own.tolist()) for own in numbers)))
+        return [own.take(np.searchsorted(steps, common)) for own, steps in zip(hosts, numbers, strict=True) if common]
+    return hosts if len({len(own.sizes) for own in hosts}) == 1 else []
+
+
+def _in_sequence(parts: list[Series]) -> Series:
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+
+    def joined(columns: list[Ints | None]) -> Ints | None:
+        present = [column for column in columns if column is not None]
+        return np.concatenate(present) if len(present) == len(columns) else None
+
+    origins = [(part.recording.epoch_ns or (0, 0))[0] for part in parts]
+    merged = replace(
+        first,
+        sizes=np.concatenate([part.sizes for part in parts]),
+        time_ns=np.concatenate([part.time_ns + (origin - origins[0]) for part, origin in zip(parts, origins, strict=True)]),
+        padded=joined([part.physical for part in parts]) if any(part.padded is not None for part in parts) else None,
+        duration_ns=joined([part.duration_ns for part in parts]),
+        step_numbers=None,
+        size_kind="logical" if all(part.size_kind == "logical" for part in parts) else "physical",
+        guess=any(part.guess for part in parts),
+        evidence=f"Pooled from {len(parts)} hosts or captures. In the first: {first.evidence}",
+    )
+    return merged.take(np.argsort(merged.time_ns, kind="stable")) if first.serving else merged

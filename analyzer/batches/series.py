@@ -1,0 +1,47 @@
+"""The sizes that one function or queue ran with, along one axis."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from analyzer.model.intervals import Ints
+from analyzer.model.trace import Recording
+
+BATCH, SEQUENCE = "batch", "sequence"
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    name: str
+    axis: str
+    sizes: Ints
+    time_ns: Ints  # On the clock of `recording`.
+    size_kind: Literal["logical", "physical"]
+    guess: bool
+    evidence: str
+    recording: Recording
+    padded: Ints | None = None
+    multiple_of: int = 1
+    serving: bool = False
+    step_numbers: Ints | None = None
+    duration_ns: Ints | None = None  # How long each batch took to run.
+
+    @property
+    def physical(self) -> Ints:
+        return self.sizes if self.padded is None else self.padded
+
+    def take(self, rows: Ints) -> Self:
+        columns = {key: getattr(self, key) for key in ("sizes", "time_ns", "padded", "step_numbers", "duration_ns")}
+        return replace(self, **{key: column[rows] for key, column in columns.items() if column is not None})
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the user named, in place of our reading."""
+
+    function: str | None = None
+    tensor: str | None = None
+    axis: int | None = None
+
+    @property
+    def names_an_axis(self) -> bool:
+        return self.tensor is not None or self.axis is not None

@@ -1,0 +1,1 @@
+"""Memory and time as functions of size."""
