@@ -1,1 +1,62 @@
-"""Peak memory, real batch sizes and padding plans from TensorFlow and JAX profiles."""
+"""Peak memory, real batch sizes and padding plans from TensorFlow and JAX profiles.
+
+Only the names in `__all__`, here and in `analyzer.sharding`, are public.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from analyzer.model.errors import TraceError
+from analyzer.version import __version__
+
+if TYPE_CHECKING:
+    from analyzer import sharding
+    from analyzer.grappler import GraphMemory
+    from analyzer.padding import PaddingPlan, optimal_physical_batch_sizes, plan_padding, plan_poisson
+    from analyzer.recording import record
+    from analyzer.report.api import analyze, load
+    from analyzer.report.report import Report
+    from analyzer.report.trace import Trace
+
+__all__ = [
+    "GraphMemory",
+    "PaddingPlan",
+    "Report",
+    "Trace",
+    "TraceError",
+    "__version__",
+    "analyze",
+    "load",
+    "optimal_physical_batch_sizes",
+    "plan_padding",
+    "plan_poisson",
+    "record",
+    "sharding",
+]
+
+# Imported on first use, so that `trace-analyzer --help` loads no heavy library.
+_HOMES = {
+    "GraphMemory": "grappler",
+    "PaddingPlan": "padding",
+    "Report": "report.report",
+    "Trace": "report.trace",
+    "analyze": "report.api",
+    "load": "report.api",
+    "optimal_physical_batch_sizes": "padding",
+    "plan_padding": "padding",
+    "plan_poisson": "padding",
+    "record": "recording",
+}
+
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of these.
+
+    def __getattr__(name: str) -> Any:
+        if name == "sharding":
+            return importlib.import_module("analyzer.sharding")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'analyzer' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"analyzer.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

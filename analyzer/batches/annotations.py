@@ -17,7 +17,11 @@ def with_annotations(recording: Recording, found: list[Series]) -> list[Series]:
         for axis, sizes in steps.sizes.items():
             rows = np.flatnonzero(sizes >= 0)
             marked = _marked(recording, steps, axis, rows)
-            rivals = [(s, own) for s in found if s.axis == axis and not s.serving and (own := _runs_of(steps, rows, s)) is not None]
+            rivals = [
+                (s, own)
+                for s in found
+                if s.axis == axis and not s.serving and (own := _runs_of(steps, rows, s)) is not None
+            ]
             holding = [(s, own) for s, own in rivals if (s.sizes[own] >= marked.sizes).all()]
             if holding:
                 ran, own = min(holding, key=lambda pair: (pair[0].guess, -_busy_ns(pair[0])))
@@ -73,21 +77,23 @@ def _busy_ns(series: Series) -> int:
 
 
 def _joined(marked: Series, ran: Series) -> Series:
-    padded = ran.size_kind == "physical" and not np.array_equal(ran.sizes, marked.sizes)
-    # A fixed shape that holds every marked size needs no other proof of being the batch axis; a doubtful join does.
-    trusted = not ran.guess or len(set(ran.sizes.tolist())) == 1
+    # Shapes that equal the marks, or one shape that holds them all, need no other proof of being the batch axis.
+    trusted = not ran.guess or np.array_equal(ran.sizes, marked.sizes) or len(set(ran.sizes.tolist())) == 1
+    padded = trusted and ran.size_kind == "physical"
     return replace(
         marked,
         name=ran.name,
-        padded=ran.sizes if padded and trusted else None,
+        padded=ran.sizes if padded else None,
         multiple_of=ran.multiple_of,
-        duration_ns=ran.duration_ns if ran.duration_ns is not None and (trusted or not padded) else marked.duration_ns,
-        evidence=marked.evidence + (" The padded sizes are those of the programs that ran." if padded and trusted else ""),
+        duration_ns=marked.duration_ns if ran.duration_ns is None else ran.duration_ns,
+        evidence=marked.evidence + (" The padded sizes are those of the programs that ran." if padded else ""),
     )
 
 
 def _unmarked(series: Series) -> Series:
-    return replace(series, name=f"{series.name} (outside the marks)", evidence="Runs outside the marked steps. " + series.evidence)
+    return replace(
+        series, name=f"{series.name} (outside the marks)", evidence="Runs outside the marked steps. " + series.evidence
+    )
 
 
 def _contradicted(series: Series) -> Series:

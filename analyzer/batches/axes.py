@@ -14,7 +14,7 @@ _DATA = re.compile(r"(?i)batch|input|token|image|label|target|example|^(x|y|xs|y
 
 class Call(NamedTuple):
     shapes: dict[str, Shape]  # Global, and with the same names and ranks in every call.
-    loop_lengths: frozenset[int] = frozenset()
+    loop_lengths: frozenset[int] | None = None  # None where the evidence does not show loops.
     returned: frozenset[str] = frozenset()  # Inputs with the type and shape of an output, as state has.
 
 
@@ -87,7 +87,9 @@ def _varying_batch(calls: Sequence[Call], places: dict[tuple[int, ...], list[tup
     doubts = {
         "the program loops over this axis, so it may be time or accumulation steps": _is_looped_over(calls, sizes),
         "the inputs' first axes vary in different ways": len(leading) > 1,
-        "it is not the first axis of every input that has it": any(name not in leading[sizes] for name, _ in places[sizes]),
+        "it is not the first axis of every input that has it": any(
+            name not in leading[sizes] for name, _ in places[sizes]
+        ),
         "its name suggests the model's state, not data": _STATE.search(tensor) and not _DATA.search(tensor),
     }
     return Axis(BATCH, tensor, 0, sizes, next((doubt for doubt, holds in doubts.items() if holds), None))
@@ -95,7 +97,9 @@ def _varying_batch(calls: Sequence[Call], places: dict[tuple[int, ...], list[tup
 
 def _is_looped_over(calls: Sequence[Call], sizes: tuple[int, ...]) -> bool:
     # A loop of one turn is compiled away.
-    return all(size in call.loop_lengths or size < 2 for call, size in zip(calls, sizes, strict=True)) and max(sizes) > 1
+    return (
+        all(size in (call.loop_lengths or ()) or size < 2 for call, size in zip(calls, sizes, strict=True)) and max(sizes) > 1
+    )
 
 
 def _behind_a_fixed_axis(calls: Sequence[Call], places: dict[tuple[int, ...], list[tuple[str, int]]]) -> Axis:
@@ -103,7 +107,8 @@ def _behind_a_fixed_axis(calls: Sequence[Call], places: dict[tuple[int, ...], li
     sizes, ((tensor, position), *_) = next(iter(places.items()))
     fixed, shapes = _sizes(calls, tensor, 0), calls[0].shapes
     labelled = any(shape == fixed[:1] and not _STATE.search(name) for name, shape in shapes.items())
-    if position == 1 and not labelled and (_is_looped_over(calls, fixed) or len(shapes[tensor]) > 2):
+    looped = len(shapes[tensor]) > 2 if calls[0].loop_lengths is None else _is_looped_over(calls, fixed)
+    if position == 1 and looped and not labelled:
         return Axis(BATCH, tensor, 1, sizes, "the first axis is fixed and this one varies, as in time-major data")
     return Axis(BATCH, tensor, 0, fixed, "it is fixed while a later axis varies, which time-major data would show too")
 

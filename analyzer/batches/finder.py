@@ -47,7 +47,9 @@ def find_batches(trace: TraceData, choice: Choice, selection: Selection) -> Batc
         wanted = [name for name in names if name in (choice.function, f"jit_{choice.function}")]
         wanted = wanted or [name for name in names if choice.function in name]
         if not wanted:
-            raise UsageError(f"no function matches {choice.function!r}; those with sizes are: {', '.join(names) or 'none'}")
+            raise UsageError(
+                f"no function matches {choice.function!r}; those with sizes are: {', '.join(names) or 'none'}"
+            )
         by_host = [series for series in by_host if series.name in wanted]
         functions = [function for function in functions if function.name in wanted]
     if choice.names_an_axis and not functions and not by_host:
@@ -84,7 +86,9 @@ def _told_apart(functions: list[Function]) -> list[tuple[Function, Function]]:
 def _recording_series(recording: Recording, functions: list[tuple[Function, Function]], choice: Choice) -> list[Series]:
     known = {program for function, _ in functions for program in function.programs}
     executed = [
-        replace(series, name=named.name) for named, function in functions for series in executed_series(recording, function, known)
+        replace(series, name=named.name)
+        for named, function in functions
+        for series in executed_series(recording, function, known)
     ]
     found = fed_series(recording, choice)
     if choice.names_an_axis:
@@ -92,7 +96,9 @@ def _recording_series(recording: Recording, functions: list[tuple[Function, Func
     observed = [_observed(item, recording) for item in recording.observed]
     if recording.framework != "tensorflow":
         found += executed + observed
-    elif observed and (not executed or not all(series.guess for series in observed) or all(series.guess for series in executed)):
+    elif observed and (
+        not executed or not all(series.guess for series in observed) or all(series.guess for series in executed)
+    ):
         found += observed  # A jitted function's shapes would be the same batches again.
     else:
         found += executed
@@ -102,7 +108,18 @@ def _recording_series(recording: Recording, functions: list[tuple[Function, Func
 
 def _observed(item: Observed, recording: Recording) -> Series:
     serving = item.source == "serving"
-    return Series(item.name, item.axis, item.sizes, item.time_ns, "logical", item.guess, item.evidence, recording, item.padded, serving=serving)
+    return Series(
+        item.name,
+        item.axis,
+        item.sizes,
+        item.time_ns,
+        "logical",
+        item.guess,
+        item.evidence,
+        recording,
+        item.padded,
+        serving=serving,
+    )
 
 
 def _numbered(found: list[Series]) -> list[Series]:
@@ -123,7 +140,9 @@ def _selected(found: list[Series], recording: Recording, selection: Selection) -
 
 
 def _inputs(trace: TraceData) -> str:
-    shapes = {p.name: p.global_shape or p.shard_shape for r in trace.recordings for x in r.programs for p in x.parameters}
+    shapes = {
+        p.name: p.global_shape or p.shard_shape for r in trace.recordings for x in r.programs for p in x.parameters
+    }
     shapes |= {name: shape for r in trace.recordings for feed in r.feeds for name, shape in feed.shapes.items()}
     return ", ".join(f"{name} {list(shape)}" for name, shape in list(shapes.items())[-12:])
 

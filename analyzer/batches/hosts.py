@@ -37,12 +37,20 @@ def _counted_once(hosts: list[Series]) -> Series:
         return longest
     aligned = _aligned(hosts)
     # A program's shapes are global. What a host marks or reads itself may be its own share.
-    if longest.size_kind == "physical" or not aligned or all(np.array_equal(own.sizes, aligned[0].sizes) for own in aligned):
+    if (
+        longest.size_kind == "physical"
+        or not aligned
+        or all(np.array_equal(own.sizes, aligned[0].sizes) for own in aligned)
+    ):
         shared = longest.size_kind == "logical" and longest.axis == BATCH
         local = shared and longest.padded is not None and (longest.padded >= longest.sizes * len(hosts)).all()
         note = f" {len(hosts)} hosts ran the same steps, which count once."
-        note += " A guess: the programs are large enough for each host to have marked only its own share." if local else ""
-        return replace(longest, evidence=longest.evidence + note, guess=longest.guess or bool(local) or (shared and not aligned))
+        note += (
+            " A guess: the programs are large enough for each host to have marked only its own share." if local else ""
+        )
+        return replace(
+            longest, evidence=longest.evidence + note, guess=longest.guess or bool(local) or (shared and not aligned)
+        )
     combine = np.sum if longest.axis == BATCH else np.max
     note = f" A guess: {len(hosts)} hosts give different sizes for one step, so each is taken to be that host's share."
     sizes, first = combine([own.sizes for own in aligned], axis=0), aligned[0]
@@ -72,7 +80,9 @@ def _in_sequence(parts: list[Series]) -> Series:
     merged = replace(
         first,
         sizes=np.concatenate([part.sizes for part in parts]),
-        time_ns=np.concatenate([part.time_ns + (origin - origins[0]) for part, origin in zip(parts, origins, strict=True)]),
+        time_ns=np.concatenate(
+            [part.time_ns + (origin - origins[0]) for part, origin in zip(parts, origins, strict=True)]
+        ),
         padded=joined([part.physical for part in parts]) if any(part.padded is not None for part in parts) else None,
         duration_ns=joined([part.duration_ns for part in parts]),
         step_numbers=None,

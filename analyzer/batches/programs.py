@@ -41,7 +41,9 @@ def _function(programs: list[Program], choice: Choice) -> Function:
     first = programs[0]
     mapped = [all(_is_mapped(p, p.parameters[number]) for p in programs) for number in range(len(first.parameters))]
     # With `jit`, a batch of one for each device looks the same. But there the weights have no such axis.
-    is_pmap = any(mapped) and (first.parameters[mapped.index(True)].name.startswith("flat_args") or (all(mapped) and len(mapped) > 1))
+    is_pmap = any(mapped) and (
+        first.parameters[mapped.index(True)].name.startswith("flat_args") or (all(mapped) and len(mapped) > 1)
+    )
     calls = [_call(program, mapped if is_pmap else [False] * len(mapped)) for program in programs]
     axes = find_axes(calls, choice)
     number = {name: index for index, name in enumerate(_names(first))}
@@ -104,7 +106,8 @@ def executed_series(recording: Recording, function: Function, known: set[Program
     if not modules:
         return []
     program, start, end, asked = (
-        np.concatenate([getattr(runs, key) for runs in modules]) for key in ("program", "start_ns", "end_ns", "asked_ns")
+        np.concatenate([getattr(runs, key) for runs in modules])
+        for key in ("program", "start_ns", "end_ns", "asked_ns")
     )
     own = {program: number for number, program in enumerate(function.programs)}
     call = ints([*(own.get(p, UNKNOWN) for p in recording.programs), UNKNOWN])[program]

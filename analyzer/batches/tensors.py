@@ -25,7 +25,9 @@ def fed_series(recording: Recording, choice: Choice) -> list[Series]:
         for axis in axes:
             # Labels are a vector with an entry for each example, which settles even a size that never varies.
             labelled = len(shapes[0]) > 1 and any(shape == axis.sizes[:1] for shape in shapes[0].values())
-            agreed = labelled and all(own[name][0] == size for own, size in zip(shapes, axis.sizes, strict=True) for name in own)
+            agreed = labelled and all(
+                own[name][0] == size for own, size in zip(shapes, axis.sizes, strict=True) for name in own
+            )
             doubt = None if agreed else axis.doubt or (axes[0].doubt if not choice.names_an_axis else None)
             evidence = f"The size of {axis.describe()}, as fed to each of {len(feeds):,} traced steps."
             evidence += f" A guess: {doubt}." if doubt else ""
@@ -43,9 +45,23 @@ def sighted_series(recording: Recording) -> list[Series]:
     for seen in sorted(recording.sightings, key=lambda seen: (seen.source != "ops", -len(seen.code))):
         sizes = _commonest_changing(seen, enclosing(steps.start_ns, steps.end_ns, seen.time_ns), len(steps.number))
         if sizes is not None:
-            evidence = f"A guess: in each step, the commonest first dimension on {seen.source} that changes between steps."
+            evidence = (
+                f"A guess: in each step, the commonest first dimension on {seen.source} that changes between steps."
+            )
             durations = steps.end_ns - steps.start_ns
-            return [Series(steps.name, BATCH, sizes, steps.start_ns, "physical", True, evidence, recording, duration_ns=durations)]
+            return [
+                Series(
+                    steps.name,
+                    BATCH,
+                    sizes,
+                    steps.start_ns,
+                    "physical",
+                    True,
+                    evidence,
+                    recording,
+                    duration_ns=durations,
+                )
+            ]
     return []
 
 

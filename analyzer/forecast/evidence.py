@@ -13,8 +13,8 @@ from analyzer.model.intervals import BASELINE, Ints, Owner, Pool
 from analyzer.model.program import Placed, Program
 
 # docs/benchmarks.md has the errors that these must cover.
-_COMPILED = Margins(below=0.20, above=0.10)
-_MEASURED = Margins(below=0.22, above=0.14)
+_COMPILED = Margins(below=0.10, above=0.11, square_above=0.45)
+_MEASURED = Margins(below=0.22, above=0.14, square_above=0.14)
 _WITNESSES = 3
 
 
@@ -32,7 +32,9 @@ def from_programs(subject: Subject, programs: Sequence[Program], points: Sequenc
         return None
     other = max(other for _, other in compiled)
     placements = [compiled[point][0].placement() for point in ranked]
-    samples = [Sample(point, ((b.owner, b.size) for b in p.buffers)) for point, p in zip(ranked, placements, strict=True)]
+    samples = [
+        Sample(point, ((b.owner, b.size) for b in p.buffers)) for point, p in zip(ranked, placements, strict=True)
+    ]
     laws, placement = Laws(samples[0], samples[1:], other), placements[0]
     by_allocation: dict[int, list[Placed]] = defaultdict(list)
     for buffer in placement.buffers:
@@ -42,13 +44,16 @@ def from_programs(subject: Subject, programs: Sequence[Program], points: Sequenc
         if allocation not in placement.static_sizes:
             rows += [Row(b.owner, laws.of(b.owner, b.size), b.start, b.end) for b in buffers]
             continue
-        # The allocation is as large as its last buffer. Those that borrow it before must move out if they outgrow it.
-        last, home = max(buffers, key=lambda buffer: buffer.start), len(rows)
-        rows.append(Row(last.owner, laws.of(last.owner, placement.static_sizes[allocation]), 0, placement.length, True))
+        # The allocation is as large as its last buffer. Which temporaries borrow it before depends on the size.
+        buffers.sort(key=lambda buffer: buffer.start)
+        first, last = buffers[0], buffers[-1]
+        donated = first.owner.op == "parameter"
+        vacant = (first.end if donated else 0, last.start) if first.owner.kind != "constant" else (0, 0)
+        owner = first.owner if donated else last.owner
+        rows.append(Row(owner, laws.of(owner, placement.static_sizes[allocation]), 0, placement.length, True, vacant))
         rows += [
-            Row(b.owner._replace(kind="temporary"), laws.of(b.owner, b.size), b.start, b.end, home=home)
-            for b in buffers
-            if b is not last
+            Row(b.owner._replace(kind="temporary"), laws.of(b.owner, b.size), b.start, b.end)
+            for b in buffers[donated:-1]
         ]
     seen, packing = [], [1.0]
     for (size, held), (_, space) in compiled.items():
@@ -56,10 +61,14 @@ def from_programs(subject: Subject, programs: Sequence[Program], points: Sequenc
         seen += [Seen(size, peak, peak, space.total_bytes)] if held == other else []
         if (size, held) == ranked[0]:
             packing.append(space.temp_bytes / max(1, peak - (space.total_bytes - space.temp_bytes)))
-    return Forecast(subject, rows, placement.length, seen, max(size for size, _ in compiled), _COMPILED, min(max(packing), 1.5))
+    return Forecast(
+        subject, rows, placement.length, seen, max(size for size, _ in compiled), _COMPILED, min(max(packing), 1.5)
+    )
 
 
-def from_steps(subject: Subject, pool: Pool, levels: Ints, steps: StepLevels, points: dict[int, Point]) -> Forecast | None:
+def from_steps(
+    subject: Subject, pool: Pool, levels: Ints, steps: StepLevels, points: dict[int, Point]
+) -> Forecast | None:
     """`points` has the size of each step that has one, by the step's index."""
     by_point: dict[Point, list[int]] = defaultdict(list)
     for step, point in points.items():
@@ -72,13 +81,18 @@ def from_steps(subject: Subject, pool: Pool, levels: Ints, steps: StepLevels, po
     worst = [max(by_point[point], key=lambda step: steps.peak_bytes[step]) for point in ranked]
     spans = [(int(steps.first_tick[step]), int(steps.last_tick[step]) + 1) for step in worst]
     present = [np.flatnonzero((table.start < end) & (table.end > start) & (table.size > 0)) for start, end in spans]
-    buffers = [list(zip([table.owners[o] for o in table.owner[own].tolist()], table.size[own].tolist(), strict=True)) for own in present]
+    buffers = [
+        list(zip([table.owners[o] for o in table.owner[own].tolist()], table.size[own].tolist(), strict=True))
+        for own in present
+    ]
     reference, *witnesses = (Sample(point, own) for point, own in zip(ranked, buffers, strict=True))
     laws = Laws(reference, witnesses, other)
     (first, last), own = spans[0], present[0]
     starts, ends = (np.clip(edge[own], first, last) - first for edge in (table.start, table.end))
     rows = [
-        _fixed(owner, size, start, end) if owner == BASELINE else Row(owner, laws.of(owner, size), start, end, owner.kind in ("variable", "constant"))
+        _fixed(owner, size, start, end)
+        if owner == BASELINE
+        else Row(owner, laws.of(owner, size), start, end, owner.kind in ("variable", "constant"))
         for (owner, size), start, end in zip(buffers[0], starts.tolist(), ends.tolist(), strict=True)
     ]
     tick = first + int(levels[first:last].argmax())

@@ -29,7 +29,9 @@ class Sample:
             shape = _canonical(_dimensions(owner, size))
             for key in _keys(owner):
                 self.shapes[key].add(shape)
-            self.largest[owner.name, owner.kind] = max(self.largest.get((owner.name, owner.kind), 0), _asked(owner, size))
+            self.largest[owner.name, owner.kind] = max(
+                self.largest.get((owner.name, owner.kind), 0), _asked(owner, size)
+            )
 
 
 def _asked(owner: Owner, size: int) -> int:

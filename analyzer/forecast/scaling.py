@@ -15,7 +15,7 @@ from analyzer.model.limits import MAX_BUFFER_BYTES
 TRUSTED_REACH = 8  # Times the largest size seen. Accuracy has been measured up to here.
 _WIDENING_PER_DOUBLING = 0.15  # Beyond that reach.
 _MAX_MISFIT = 0.25
-NO_HOME = -1
+_MAX_LODGERS = 1000
 
 
 class Margins(NamedTuple):
@@ -23,6 +23,7 @@ class Margins(NamedTuple):
 
     below: float
     above: float
+    square_above: float  # At the trusted reach. XLA stops fusing a broadcast once it is large, which adds a square.
 
 
 class Row(NamedTuple):
@@ -31,7 +32,7 @@ class Row(NamedTuple):
     start: int
     end: int
     exact: bool = False  # It follows from the shapes alone, whatever the compiler or allocator decides.
-    home: int = NO_HOME  # The row whose memory it borrows, for as long as it fits there.
+    vacant: tuple[int, int] = (0, 0)  # The ticks in which an output's memory can hold temporaries.
 
 
 class Seen(NamedTuple):
@@ -64,12 +65,21 @@ class Subject:
 
 class Forecast:
     def __init__(
-        self, subject: Subject, rows: Sequence[Row], ticks: int, seen: Sequence[Seen], largest: int, margins: Margins, packing: float = 1.0
+        self,
+        subject: Subject,
+        rows: Sequence[Row],
+        ticks: int,
+        seen: Sequence[Seen],
+        largest: int,
+        margins: Margins,
+        packing: float = 1.0,
     ) -> None:
         self.subject, self.seen, self.largest = subject, sorted(seen), largest
         self._owners = [row.owner for row in rows]
         self._polynomials = np.array([row.law.polynomial for row in rows]).reshape(-1, DEGREE + 1)
-        self._start, self._end, self._home = ints([(r.start, r.end, r.home) for r in rows]).reshape(-1, 3).T
+        self._start, self._end, *self._vacant = ints([(r.start, r.end, *r.vacant) for r in rows]).reshape(-1, 4).T
+        self._movable = np.flatnonzero([not row.exact for row in rows])
+        self._swept: dict[int, tuple[int, Ints, Ints]] = {}
         self._exact = np.array([row.exact and row.law.confirmed for row in rows], dtype=bool)
         self._confirmed = np.array([row.law.confirmed for row in rows], dtype=bool)
         self._ticks, self._margins, self._packing = ticks, margins, packing
@@ -80,16 +90,36 @@ class Forecast:
     def _intervals(self, size: int) -> Intervals:
         limit = min(MAX_BUFFER_BYTES, 2**61 // max(1, len(self._owners)))
         sizes = ints(np.clip(np.rint(self._polynomials @ float(size) ** np.arange(DEGREE + 1)), 0, limit))
-        sizes[(self._home != NO_HOME) & (sizes <= sizes[self._home])] = 0
+        sizes[self._lodgers(sizes)] = 0
         return Intervals(sizes, self._start, self._end, np.arange(len(sizes)), self._owners, self._ticks)
+
+    def _lodgers(self, sizes: Ints) -> list[int]:
+        """XLA puts a temporary, largest first, in the smallest output that is vacant for all of its life."""
+        homes = np.flatnonzero(self._vacant[0] < self._vacant[1])
+        if not len(homes):
+            return []
+        homes = homes[np.argsort(sizes[homes], kind="stable")]
+        ticks = np.arange(self._ticks)
+        taken = (ticks < self._vacant[0][homes, None]) | (ticks >= self._vacant[1][homes, None])
+        rows = self._movable[sizes[self._movable] <= sizes[homes[-1]]]
+        rows = rows[np.argsort(-sizes[rows], kind="stable")][:_MAX_LODGERS]
+        lodgers = []
+        for row, first in zip(rows.tolist(), np.searchsorted(sizes[homes], sizes[rows]).tolist(), strict=True):
+            life = taken[first:, self._start[row] : self._end[row]]
+            if not (busy := life.any(axis=1)).all():
+                life[busy.argmin()] = True
+                lodgers.append(row)
+        return lodgers
 
     def _sweep(self, size: int) -> tuple[int, Ints, Ints]:
         """The peak, the rows live at it from the largest down, and their bytes."""
-        intervals = self._intervals(size)
-        levels = intervals.levels()
-        rows = intervals.live_rows(int(levels.argmax()))
-        rows = rows[intervals.size[rows] > 0]
-        return int(levels.max()), rows, intervals.size[rows]
+        if size not in self._swept:
+            intervals = self._intervals(size)
+            levels = intervals.levels()
+            rows = intervals.live_rows(int(levels.argmax()))
+            rows = rows[intervals.size[rows] > 0]
+            self._swept[size] = int(levels.max()), rows, intervals.size[rows]
+        return self._swept[size]
 
     def at(self, size: int) -> Estimate:
         if seen := next((seen for seen in self.seen if seen.size == size), None):
@@ -98,8 +128,13 @@ class Forecast:
         exact, unconfirmed = int(sizes[self._exact[rows]].sum()), int(sizes[~self._confirmed[rows]].sum())
         beyond = _WIDENING_PER_DOUBLING * max(0.0, math.log2(max(size, 1) / (TRUSTED_REACH * self.largest)))
         doubt = max(self.misfit - self._margins.above, 0) * peak + max(unconfirmed - 0.1 * peak, 0) / 2
-        low = peak - (peak - exact) * (1 - (1 - self._margins.below) / (1 + beyond)) - doubt
-        high = peak + (peak - exact) * (self._margins.above + beyond) + doubt
+        square = int(sizes[(self.powers(rows) > 1) & ~self._exact[rows]].sum())
+        below, above, square_above = self._margins
+        extra = square * (square_above - above) * min(1, size / (TRUSTED_REACH * self.largest))
+        high = peak + (peak - exact) * above + extra
+        # The range leans upwards where squares dominate, so as to stay within half as much again.
+        low = max(peak - (peak - exact) * below, min(high / 1.49, peak))
+        low, high = exact + (low - exact) / (1 + beyond) - doubt, high + (peak - exact) * beyond + doubt
         required = exact + (high - exact) * self._packing
         confident = not beyond and self.misfit <= _MAX_MISFIT and high <= 1.5 * low
         return Estimate(size, peak, max(exact, math.floor(low)), math.ceil(high), math.ceil(required), confident)
@@ -123,7 +158,14 @@ class Forecast:
         """The largest multiple that needs no more than the limit: 0 if none does, and None if nothing grows."""
         step = self.subject.multiple_of
         over = [seen.size for seen in self.seen if seen.required_bytes > limit_bytes]
-        fits = max((s.size // step for s in self.seen if s.required_bytes <= limit_bytes and s.size < min(over, default=2**62)), default=0)
+        fits = max(
+            (
+                s.size // step
+                for s in self.seen
+                if s.required_bytes <= limit_bytes and s.size < min(over, default=2**62)
+            ),
+            default=0,
+        )
         too_large = fits + 1
         while self.at(too_large * step).required_bytes <= limit_bytes:
             if too_large > 1 << 40:
@@ -131,5 +173,7 @@ class Forecast:
             fits, too_large = too_large, too_large * 2
         while too_large - fits > 1:
             middle = (fits + too_large) // 2
-            fits, too_large = (middle, too_large) if self.at(middle * step).required_bytes <= limit_bytes else (fits, middle)
+            fits, too_large = (
+                (middle, too_large) if self.at(middle * step).required_bytes <= limit_bytes else (fits, middle)
+            )
         return min(fits * step, (min(over) - 1) // step * step if over else fits * step)

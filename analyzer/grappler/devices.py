@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from analyzer.model.errors import LimitError, UsageError
-from analyzer.model.limits import MAX_DEVICE_NAMES
 from analyzer.model.graph import Node
+from analyzer.model.limits import MAX_DEVICE_NAMES
 
 _HOST_FIELDS = ("job", "replica", "task")
 _DEFAULT_DEVICE = "/CPU:0"

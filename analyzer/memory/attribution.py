@@ -32,7 +32,11 @@ class Holdings:
         self._rows = rows[~early]
         swept = int(intervals.size[rows].sum())
         self.total = swept + reserved if level is None else level
-        others = [(BASELINE, int(intervals.size[rows[early]].sum())), (RESERVED, reserved), (REMAINDER, self.total - swept - reserved)]
+        others = [
+            (BASELINE, int(intervals.size[rows[early]].sum())),
+            (RESERVED, reserved),
+            (REMAINDER, self.total - swept - reserved),
+        ]
         self._others = [Live(owner, size) for owner, size in others if size]
         self._by_owner = [*by_owner(intervals, self._rows), *self._others]
 
@@ -46,10 +50,14 @@ class Holdings:
         shown, rest = self._rows[:limit], self._rows[len(self._rows) if limit is None else limit :]
         rows = [
             Live(table.owners[owner], size, row)
-            for row, owner, size in zip(shown.tolist(), table.owner[shown].tolist(), table.size[shown].tolist(), strict=True)
+            for row, owner, size in zip(
+                shown.tolist(), table.owner[shown].tolist(), table.size[shown].tolist(), strict=True
+            )
         ]
         if len(rest):
-            rows.append(Live(Owner(f"({len(rest):,} smaller buffers)", "other"), int(table.size[rest].sum()), None, len(rest)))
+            rows.append(
+                Live(Owner(f"({len(rest):,} smaller buffers)", "other"), int(table.size[rest].sum()), None, len(rest))
+            )
         return sorted(rows + self._others, key=lambda live: -live.bytes)
 
     def grouped(self, key: Callable[[Owner], str]) -> list[tuple[str, int]]:

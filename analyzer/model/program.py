@@ -27,6 +27,7 @@ class Parameter(NamedTuple):
     copies: int | None  # How many devices hold each shard.
     bytes_per_device: int | None
     donated: bool
+    memory_space: int
 
     def ways(self, axis: int) -> int:
         local = self.shard_shape[axis]

@@ -103,16 +103,23 @@ class Recording:
     sightings: list[Sightings] = field(default_factory=list)
     framework: str | None = None  # "jax" or "tensorflow", where the events show it.
     event_count: int = 0
+    xspace_file: str | None = None
 
     def main_steps(self) -> Steps | None:
         """The loop that took the most time: among the user's marks, else function calls, else programs' runs."""
-        loops = self.steps or [
+        # Calls that overlap are requests to a server, and no loop.
+        marked = [s for s in self.steps if s.source != "function call" or (s.start_ns[1:] >= s.end_ns[:-1]).all()]
+        loops = marked or [
             Steps(runs.name, "execution", np.arange(len(runs.start_ns)), runs.asked_ns, runs.end_ns, numbered=False)
             for runs in self.executions
         ]
         return max(
             loops,
-            key=lambda steps: (steps.source == "annotation", steps.numbered, int((steps.end_ns - steps.start_ns).sum())),
+            key=lambda steps: (
+                steps.source == "annotation",
+                steps.numbered,
+                int((steps.end_ns - steps.start_ns).sum()),
+            ),
             default=None,
         )
 

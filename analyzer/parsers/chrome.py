@@ -49,7 +49,9 @@ def read_chrome_trace(blob: Blob, advance: Advance) -> Content:
     except ValueError as error:
         raise DamageError(f"it is not whole JSON ({error})") from error
     by_name = defaultdict(list)
-    for mark in sorted((m for process, own in marks.items() if process not in devices for m in own), key=lambda m: m[0]):
+    for mark in sorted(
+        (m for process, own in marks.items() if process not in devices for m in own), key=lambda m: m[0]
+    ):
         by_name[str(mark[3].get("long_name", mark[2])) if "step_num" not in mark[3] else mark[2]].append(mark)
     recording = Recording(PurePosixPath(blob.name).name.partition(".trace.json")[0], event_count=count)
     for name, own in by_name.items():
@@ -60,7 +62,9 @@ def read_chrome_trace(blob: Blob, advance: Advance) -> Content:
 
 
 def _nanoseconds(micros: object) -> int:
-    return round(micros * 1000) if isinstance(micros, int | float) and abs(micros) < 2e15 and math.isfinite(micros) else 0
+    return (
+        round(micros * 1000) if isinstance(micros, int | float) and abs(micros) < 2e15 and math.isfinite(micros) else 0
+    )
 
 
 def _whole(value: object) -> int:

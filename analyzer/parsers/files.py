@@ -91,7 +91,9 @@ def _walk(root: Path, listing: Listing) -> None:
             if stat.S_ISDIR(status.st_mode) and not entry.name.startswith("."):
                 pending.append((entry.path, f"{prefix}{entry.name}/", ancestors | {identity}))
             elif stat.S_ISREG(status.st_mode):
-                listing.files.append(InputFile(entry.path, prefix + entry.name, status.st_size, str(status.st_mtime_ns)))
+                listing.files.append(
+                    InputFile(entry.path, prefix + entry.name, status.st_size, str(status.st_mtime_ns))
+                )
 
 
 class Blob:

@@ -38,6 +38,7 @@ FORMATS = (
 )
 # A name never picks the parser for a sound file. It only says that a file we cannot recognise was meant to be one.
 PROFILE_NAME = re.compile(r"\.xplane\.\w+(\.gz)?$|run_?meta|step_?stats|\.hlo\.pb$|\.trace\.json", re.IGNORECASE)
+UNKNOWN_KIND = "not a profile (XSpace, StepStats, RunMetadata, tfevents, HloProto, GraphDef or pprof)"
 _RIEGELI = bytes.fromhex("83af70d10d884a3f")
 _REPLACEMENT = "\ufffd".encode()
 
@@ -60,7 +61,7 @@ def recognise(head: bytes, name: str) -> Format:
         raise NotATraceError("a saved report, not a trace; `diff`, `check` and `analyzer.Report.open` take those")
     if ".xplane.pb" in name and head[:1] in (b"\x0a", b"\x12", b"\x1a", b"\x22"):
         return XSPACE  # Cut or oddly ordered. Its parser will say which.
-    raise NotATraceError("not a profile (XSpace, StepStats, RunMetadata, tfevents, HloProto, GraphDef or pprof)")
+    raise NotATraceError(UNKNOWN_KIND)
 
 
 def _unusable(name: str, cause: str) -> Exception:

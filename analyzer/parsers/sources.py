@@ -2,7 +2,9 @@
 
 import re
 
-_LIBRARY = re.compile(r"[/\\](site|dist)-packages[/\\]|[/\\]lib[/\\]python3\.\d+[/\\]|^<(frozen|embedded)|third_party/py/")
+_LIBRARY = re.compile(
+    r"[/\\](site|dist)-packages[/\\]|[/\\]lib[/\\]python3\.\d+[/\\]|^<(frozen|embedded)|third_party/py/"
+)
 
 
 def is_library(file: str) -> bool:

@@ -29,7 +29,9 @@ def is_hlo_proto(head: bytes) -> bool:
 
 def read_program(data: bytes, program_id: str | None = None) -> Program:
     module = Module(decode("HloProto", data))
-    by_color = defaultdict(list)
+    by_color: dict[int, list[Message]] = defaultdict(list)
+    if module.buffers or module.assignment.buffer_allocations:
+        by_color[MAIN_SPACE] = []
     for allocation in module.assignment.buffer_allocations:
         if not 0 <= allocation.size <= MAX_BUFFER_BYTES:
             raise DamageError(f"an allocation of {module.proto.name!r} has a negative or impossible size")
@@ -62,7 +64,9 @@ def _space(module: Module, color: int, allocations: list[Message]) -> Space:
     temporary = [allocation for allocation in allocations if not schedule.is_static(allocation)]
     # A trace's own allocation index can be wrong, so its first buffer says where it belongs.
     temporary_buffers = {item.logical_buffer_id for allocation in temporary for item in allocation.assigned}
-    traces = [t for t in module.assignment.heap_simulator_traces if t.events and t.events[0].buffer_id in temporary_buffers]
+    traces = [
+        t for t in module.assignment.heap_simulator_traces if t.events and t.events[0].buffer_id in temporary_buffers
+    ]
     rebuilt = len(traces) != 1 and any(_holds_arrays(module, allocation) for allocation in temporary)
     if rebuilt:
         placement = schedule.place(module, temporary)
@@ -104,7 +108,10 @@ def _parameters(module: Module) -> list[Parameter]:
     for allocation in module.assignment.buffer_allocations:
         if allocation.is_entry_computation_parameter:
             allocations[allocation.parameter_number].append(allocation)
-    replicas, partitions = max(1, proto.device_assignment.replica_count), max(1, proto.device_assignment.computation_count)
+    replicas, partitions = (
+        max(1, proto.device_assignment.replica_count),
+        max(1, proto.device_assignment.computation_count),
+    )
     parameters = []
     instructions = [i for i in module.entry.instructions if i.opcode == "parameter"]
     for instruction in sorted(instructions, key=lambda i: i.parameter_number):
@@ -118,11 +125,16 @@ def _parameters(module: Module) -> list[Parameter]:
         if text and text.startswith("{maximal"):
             copies = 1
         elif global_shape is not None and replicas == 1:  # Whether replicas hold equal data is not in the module.
-            copies = max(1, partitions // max(1, math.prod(g // s for g, s in zip(global_shape, shape, strict=True) if s)))
+            copies = max(
+                1, partitions // max(1, math.prod(g // s for g, s in zip(global_shape, shape, strict=True) if s))
+            )
         own = allocations.get(number)
         size = sum(allocation.size for allocation in own) if own else dense_bytes(dtype, shape)
+        color = own[0].color if own else MAIN_SPACE
         donated = any(allocation.maybe_live_out for allocation in own or ())
-        parameters.append(Parameter(parameter_name(instruction), dtype, shape, global_shape, text, copies, size, donated))
+        parameters.append(
+            Parameter(parameter_name(instruction), dtype, shape, global_shape, text, copies, size, donated, color)
+        )
     return parameters
 
 

@@ -14,7 +14,9 @@ _HELD_KINDS = {
     "Const": "constant", "HostConst": "constant", "ReadVariableOp": "variable", "VariableV2": "variable",
     "Variable": "variable", "VarHandleOp": "variable",
 }  # fmt: skip
-_ALIASING = re.compile(r"(Ref)?(Identity|Switch|Merge|Enter|Exit|NextIteration)N?|Reshape|Squeeze|ExpandDims|StopGradient|Assign")
+_ALIASING = re.compile(
+    r"(Ref)?(Identity|Switch|Merge|Enter|Exit|NextIteration)N?|Reshape|Squeeze|ExpandDims|StopGradient|Assign"
+)
 _UPDATES_VARIABLE = re.compile(r"Assign\w*VariableOp|Resource(Sparse)?Apply\w+|ResourceScatter\w+")
 _FETCHES = ("_Retval", "_DeviceRetval")
 _RECEIVED = re.compile(r"(.+)/_\d+")  # Partitioning names a receiving node after the one that sends.
@@ -166,7 +168,9 @@ class _Step:
         return buffer
 
     def _add(self, node: NodeRun, allocator: str, kind: str, size: int, output: Output | None = None) -> Buffer:
-        buffer = Buffer(allocator, self._owner(node, kind, output), size, node.start_ns, max(node.end_ns, node.start_ns + 1), False)
+        buffer = Buffer(
+            allocator, self._owner(node, kind, output), size, node.start_ns, max(node.end_ns, node.start_ns + 1), False
+        )
         self.buffers.append(buffer)
         return buffer
 

@@ -23,7 +23,9 @@ def join_steps(found: list[TracedStep]) -> list[Recording]:
     numbered = None not in numbers and len(set(numbers)) == len(numbers)
     # A step's pools have a tick just before its first node and one just after its last.
     starts, ends = ints([s.start_ns - 1 - origin for s in steps]), ints([s.end_ns + 1 - origin for s in steps])
-    marks = Steps("step", "traced step", ints(numbers) if numbered else np.arange(len(steps)), starts, ends, {}, numbered)  # type: ignore[arg-type]
+    marks = Steps(
+        "step", "traced step", ints(numbers) if numbered else np.arange(len(steps)), starts, ends, {}, numbered
+    )  # type: ignore[arg-type]
     pools = defaultdict(list)
     for pool in (pool for step in steps for pool in step.pools):
         pools[pool.host, pool.device, pool.allocator or "", pool.evidence].append(pool)

@@ -33,7 +33,9 @@ def _node_run(node: Message, device: str) -> NodeRun:
     outputs = [_output(output) for output in node.output]
     uses = [_use(use) for use in node.memory]
     op_end_us = start_us + node.op_end_rel_micros
-    return NodeRun(node.node_name, op, inputs, device, start_us, op_end_us, start_ns, end_ns, outputs, uses, all_ns - op_ns)
+    return NodeRun(
+        node.node_name, op, inputs, device, start_us, op_end_us, start_ns, end_ns, outputs, uses, all_ns - op_ns
+    )
 
 
 def _read_label(label: str) -> tuple[str, tuple[str, ...] | None]:

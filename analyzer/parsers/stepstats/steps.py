@@ -44,7 +44,9 @@ def traced_step(record: StepRecord, number: int | None = None) -> TracedStep:
     for host in sorted(set(hosts.values())):
         nodes = [node for node in record.nodes if hosts[node.device] == host]
         pools += _pools(host, record._replace(nodes=nodes), start_ns, end_ns)
-    fetched = sorted(found[1] for node in record.nodes if node.op == "_Retval" and (found := _FETCH_NAME.match(node.name)))
+    fetched = sorted(
+        found[1] for node in record.nodes if node.op == "_Retval" and (found := _FETCH_NAME.match(node.name))
+    )
     function = f"Session.run({', '.join(fetched[:3])})" if fetched else "Session.run"
     return TracedStep(start_ns, end_ns, len(record.nodes), number, pools, _feeds(record.nodes), function)
 
@@ -77,7 +79,9 @@ def _pools(host: str, record: StepRecord, start_ns: int, end_ns: int) -> list[Po
             devices[use.allocator] = node.device
             # Only a BFC allocator's figure is its total.
             if use.in_use_bytes and "bfc" in use.allocator.lower():
-                samples[use.allocator].append((node.start_ns, node.counter_read_ns, use.in_use_bytes, use.peak_bytes - use.live_bytes))
+                samples[use.allocator].append(
+                    (node.start_ns, node.counter_read_ns, use.in_use_bytes, use.peak_bytes - use.live_bytes)
+                )
     has_edges = any(node.inputs for node in record.nodes)
     pools = []
     for allocator, own in sorted(buffers.items()):
@@ -93,12 +97,25 @@ def _pools(host: str, record: StepRecord, start_ns: int, end_ns: int) -> list[Po
         basis = "inferred" if source == "dataflow" else "measured"
         counts = {} if counted else {"bytes_held_before_and_not_counted": sum(b.size for b in own if b.earlier)}
         pools.append(
-            Pool(host, device, allocator or None, basis, _EVIDENCE[source], intervals, time_ns, counter, baseline_bytes=baseline, counts=counts)  # type: ignore[arg-type]
+            Pool(
+                host,
+                device,
+                allocator or None,
+                basis,
+                _EVIDENCE[source],
+                intervals,
+                time_ns,
+                counter,
+                baseline_bytes=baseline,
+                counts=counts,
+            )  # type: ignore[arg-type]
         )
     return pools
 
 
-def _timeline(buffers: list[Buffer], samples: Ints, start_ns: int, end_ns: int) -> tuple[Intervals, Ints, Ints | None, int | None]:
+def _timeline(
+    buffers: list[Buffer], samples: Ints, start_ns: int, end_ns: int
+) -> tuple[Intervals, Ints, Ints | None, int | None]:
     fresh = [buffer for buffer in buffers if not buffer.earlier]
     size = ints([buffer.size for buffer in fresh])
     born = ints([min(max(buffer.start_ns, start_ns), end_ns) for buffer in fresh])

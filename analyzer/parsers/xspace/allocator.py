@@ -11,7 +11,7 @@ from analyzer.model.intervals import BASELINE, Intervals, Ints, Owner, Pool, int
 from analyzer.model.limits import MAX_BUFFER_BYTES
 from analyzer.model.spans import group_rows
 from analyzer.model.trace import Shape
-from analyzer.parsers.pool_names import device_of
+from analyzer.parsers.pool_names import PINNED_HOST, device_of
 from analyzer.parsers.xspace.events import NO_TEXT, Events, Strings
 
 ALLOCATION, DEALLOCATION = "MemoryAllocation", "MemoryDeallocation"
@@ -22,6 +22,7 @@ STATS = (
 )  # fmt: skip
 # It sends only large blocks through the allocator that writes events.
 PARTIAL_ALLOCATOR = "mklcpu"
+_NOMINAL_HOST_LIMITS = (64 << 30, 128 << 30)  # Defaults, whatever the machine has.
 _NO_NAME = ("", "(null)", "dummy")
 _KINDS = {"output": "output", "temp": "temporary", "persist": "persistent"}
 _SHAPE = re.compile(r"([a-z]\w*)?\[([\d,]*)\]", re.ASCII)
@@ -48,7 +49,10 @@ class AllocatorEvents:
         available = events.integers("bytes_available")
         size = events.integers("allocation_bytes")
         requested = events.integers("requested_bytes")
-        if min(reserved.min(), size.min() + 1, allocated.min() + 1) < 0 or np.maximum(allocated, reserved).max() > MAX_BUFFER_BYTES:
+        if (
+            min(reserved.min(), size.min() + 1, allocated.min() + 1) < 0
+            or np.maximum(allocated, reserved).max() > MAX_BUFFER_BYTES
+        ):
             raise DamageError("an allocator event has a negative or impossible size")
         with np.errstate(over="ignore", invalid="ignore"):
             fragmentation = events.floats("fragmentation").astype(np.float32)
@@ -138,10 +142,12 @@ def build_pool(host: str, key: tuple[str, int], events: Columns, strings: String
         "addresses_reused_without_free": int(reused.sum()),
     }
     lifetime_peak, capacity = int(events["lifetime_peak"].max()), int(events["capacity"].max())
+    device = device_of(allocator, allocator) if allocator else f"{chip}:{max(index, 0)}"
+    nominal = device in ("CPU", PINNED_HOST) and capacity in _NOMINAL_HOST_LIMITS
     reserved, time = events["reserved"], events["time"]
     return Pool(
         host=host,
-        device=device_of(allocator, allocator) if allocator else f"{chip}:{max(index, 0)}",
+        device=device,
         allocator=(f"{allocator} #{index}" if index >= 0 else allocator) if allocator else None,
         basis="measured",
         evidence=f"The allocator's own counter, at each of {count:,} allocations and frees.",
@@ -150,9 +156,9 @@ def build_pool(host: str, key: tuple[str, int], events: Columns, strings: String
         counter=np.insert(allocated, 0, baseline),
         reserved=np.insert(reserved, 0, reserved[0]) if reserved.any() else None,
         fragmentation=np.insert(events["fragmentation"].astype(np.float32, copy=False), 0, np.nan),
-        baseline_bytes=baseline,
+        baseline_bytes=None if allocator == PARTIAL_ALLOCATOR and not baseline else baseline,
         lifetime_peak_bytes=lifetime_peak if lifetime_peak > 0 else None,
-        capacity_bytes=capacity if capacity > 0 else None,
+        capacity_bytes=capacity if capacity > 0 and not nominal else None,
         lower_bound=allocator == PARTIAL_ALLOCATOR,
         counts=counts,
     )

@@ -106,7 +106,7 @@ class Decoder:
         tags = buffer.bytes.take(at)
         kinds = _KINDS.take(tags)
         at = at + 1
-        if len(doubles := np.flatnonzero(tags == _DOUBLE)):
+        if (tags == _DOUBLE).any():
             others = np.flatnonzero(tags != _DOUBLE)
             values, after = buffer.words[at].view(np.int64), at + 8
             values[others], after[others] = buffer.varints(at[others])

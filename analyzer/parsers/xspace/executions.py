@@ -156,9 +156,15 @@ def join_executions(runs_by_plane: list[list[Runs]], programs: list[Program], ho
         counts = [sum(len(runs.start_ns) for runs in plane) for plane in planes]
         chosen = planes[int(np.argmax(counts))]
         indices, doubt = _match(chosen, programs)
-        if any(r.counted for r in chosen) and sum(counts) != launches.counts[module] and counted_in_all != launches.counts[""]:
+        if (
+            any(r.counted for r in chosen)
+            and sum(counts) != launches.counts[module]
+            and counted_in_all != launches.counts[""]
+        ):
             doubt = "its runs were counted from repeating kernels, and the host's launches do not confirm the count"
-        start, end, run_id = (np.concatenate([getattr(r, key) for r in chosen]) for key in ("start_ns", "end_ns", "run_id"))
+        start, end, run_id = (
+            np.concatenate([getattr(r, key) for r in chosen]) for key in ("start_ns", "end_ns", "run_id")
+        )
         program = np.repeat(indices, [len(runs.start_ns) for runs in chosen])
         launch = ints([launches.by_run_id.get(key, UNKNOWN) for key in run_id.tolist()])
         order = np.argsort(start, kind="stable")
@@ -189,14 +195,21 @@ def _match(module_runs: list[Runs], programs: list[Program]) -> tuple[list[int],
     matched = [by_id.get(runs.program_id, UNKNOWN) for runs in module_runs]
     matched = [i if i != UNKNOWN and fits(runs, i) else UNKNOWN for runs, i in zip(module_runs, matched, strict=True)]
     cached = {i for i in same_name if (main := programs[i].main) and (main.from_schedule or not main.temp_bytes)}
-    if UNKNOWN not in matched and (len(same_name) == len(matched) or not cached or module_runs[0].run_id[0] == _NO_RUN_ID):
+    if UNKNOWN not in matched and (
+        len(same_name) == len(matched) or not cached or module_runs[0].run_id[0] == _NO_RUN_ID
+    ):
         return matched, None
     if UNKNOWN not in matched:
         stale = any(main.from_schedule for i in matched if (main := programs[i].main))
-        return matched, "programs from the compilation cache run under old ids, which may now mean others" if stale else None
+        return (
+            matched,
+            "programs from the compilation cache run under old ids, which may now mean others" if stale else None,
+        )
     # A stale id can equal another cached program's id, so no match to a cached program is kept.
     matched = [UNKNOWN if index in cached else index for index in matched]
-    loose = sorted((n for n, index in enumerate(matched) if index == UNKNOWN), key=lambda n: module_runs[n].start_ns.min())
+    loose = sorted(
+        (n for n, index in enumerate(matched) if index == UNKNOWN), key=lambda n: module_runs[n].start_ns.min()
+    )
     spare = sorted(cached, key=lambda index: int(programs[index].id))
     if len(loose) == len(spare) and all(fits(module_runs[n], index) for n, index in zip(loose, spare, strict=True)):
         pairs = dict(zip(loose, spare, strict=True))

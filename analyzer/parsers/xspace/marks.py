@@ -36,7 +36,9 @@ def read_steps(events: Events) -> list[Steps]:
             sizes = {key: own.integers(key) for key in SIZE_KEYS}
             steps.append(annotated_steps(own.names[name], own.integers("step_num"), own.start_ns, own.end_ns, sizes))
         else:
-            steps.append(Steps(own.names[name], "function call", np.arange(len(own)), own.start_ns, own.end_ns, {}, False))
+            steps.append(
+                Steps(own.names[name], "function call", np.arange(len(own)), own.start_ns, own.end_ns, {}, False)
+            )
     return steps
 
 
@@ -56,7 +58,11 @@ def read_compilations(events: Events, executions: list[Executions]) -> list[Comp
 
 
 def _next_to_run(executions: list[Executions], time_ns: int) -> str | None:
-    later = [(int(e.start_ns[at]), e.name) for e in executions if (at := np.searchsorted(e.start_ns, time_ns)) < len(e.start_ns)]
+    later = [
+        (int(e.start_ns[at]), e.name)
+        for e in executions
+        if (at := np.searchsorted(e.start_ns, time_ns)) < len(e.start_ns)
+    ]
     return min(later)[1] if later else None
 
 

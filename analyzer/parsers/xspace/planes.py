@@ -1,6 +1,7 @@
 """Walk an XSpace by its length prefixes, which needs little memory and gets past protobuf's limit of 2 GiB."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from analyzer.model.errors import DamageError
@@ -88,10 +89,8 @@ def _read_plane(blob: Blob, start: int, end: int, plane: Plane) -> None:
 def _salvage(blob: Blob, cut: wire.Field, layout: Layout) -> None:
     """Names are stored after the events they explain, so a cut plane's events are lost. Its whole programs are not."""
     plane = Plane()
-    try:
+    with suppress(DamageError):  # The cut itself. What came before it is in `plane`.
         _read_plane(blob, cut.start, blob.size, plane)
-    except DamageError:
-        pass  # The cut itself. What came before it is in `plane`.
     layout.lost_plane = plane.name or None
     if plane.name == METADATA_PLANE:
         layout.planes.append(plane)

@@ -25,8 +25,10 @@ _ENVIRONMENT_PLANE = "Task Environment"
 def read_xspace(blob: Blob, advance: Advance) -> Content:
     layout = read_layout(blob)
     host = layout.hostnames[0] if layout.hostnames else PurePosixPath(blob.name).name.partition(".xplane")[0]
-    recording = Recording(host, _epoch(blob, layout))
-    content = Content(recording, notices=[Notice("profiler_error", f"The profiler reported: {e}") for e in layout.errors])
+    recording = Recording(host, _epoch(blob, layout), xspace_file=blob.name)
+    content = Content(
+        recording, notices=[Notice("profiler_error", f"The profiler reported: {e}") for e in layout.errors]
+    )
     for plane in layout.planes:
         if plane.name == METADATA_PLANE:
             recording.programs += _programs(blob, plane)
@@ -91,7 +93,9 @@ def _read_host(found: Scan, recording: Recording, chip: str) -> None:
         seen = events["allocates"] & outside_input[events["line"]]
         recording.sightings += _sightings("allocations", events["time"][seen], events["shape"][seen], strings)
     seen = outside_input[found.marked.line]
-    recording.sightings += _sightings("ops", found.marked.start_ns[seen], found.marked.text_codes("shape")[seen], strings)
+    recording.sightings += _sightings(
+        "ops", found.marked.start_ns[seen], found.marked.text_codes("shape")[seen], strings
+    )
     recording.steps += marks.read_steps(found.marked)
     recording.observed += serving.read_batches(found.named) + tf_data.read_batches(found.named)
 
@@ -108,4 +112,8 @@ def _framework(recording: Recording, events: Events) -> str | None:
     modules = [program.name for program in recording.programs] + [runs.name for runs in recording.executions]
     if any(name.startswith(("jit_", "pmap_", "PjitFunction")) for name in (*modules, *events.names)):
         return "jax"
-    return "tensorflow" if any(name.startswith(("Eager", "Executor", "TFE_", "Iterator::")) for name in events.names) else None
+    return (
+        "tensorflow"
+        if any(name.startswith(("Eager", "Executor", "TFE_", "Iterator::")) for name in events.names)
+        else None
+    )

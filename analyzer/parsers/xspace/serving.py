@@ -71,7 +71,9 @@ def _functions_by_batch(events: Events) -> dict[int, set[str]]:
     called = dict(zip(runs.integers("id").tolist(), lookup(calls.name, calls.holding(runs)).tolist(), strict=True))
     steps = lookup(starts.integers("step_id"), starts.holding(pieces), 0)
     functions: dict[int, set[str]] = {}
-    for batch, name in set(zip(pieces.integers("_p").tolist(), (called.get(s, -1) for s in steps.tolist()), strict=True)):
+    for batch, name in set(
+        zip(pieces.integers("_p").tolist(), (called.get(s, -1) for s in steps.tolist()), strict=True)
+    ):
         if name >= 0:
             functions.setdefault(batch, set()).add(function_name(events.names[name].removeprefix(_FUNCTION_CALL)))
     return functions

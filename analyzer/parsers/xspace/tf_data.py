@@ -113,7 +113,9 @@ def _deliveries(calls: Events, iterators: Events, events: Events) -> list[_Deliv
     for rows in sorted(rows_by_value(group_rows(consumer, shape, kind)[1]).values(), key=lambda rows: rows[0]):
         text = shapes[shape[rows[0]]]
         element = _element(text, kinds[kind[rows[0]]])
-        deliveries.append(_Delivery(consumers[consumer[rows[0]]], element, text, size_bytes[rows], calls.start_ns[rows]))
+        deliveries.append(
+            _Delivery(consumers[consumer[rows[0]]], element, text, size_bytes[rows], calls.start_ns[rows])
+        )
     return deliveries
 
 
@@ -128,7 +130,9 @@ def _consumers(time_ns: Ints, events: Events) -> tuple[Ints, list[str]]:
     names = [function_name(name.partition(": ")[2]) for name in map(calls.names.__getitem__, calls.name.tolist())]
     running = enclosing(calls.start_ns, calls.end_ns, time_ns)
     following = np.minimum(np.searchsorted(calls.start_ns, time_ns), len(calls) - 1)
-    keys = [(names[r], int(calls.name[r])) if r >= 0 else (names[f], -1) for r, f in zip(running, following, strict=True)]
+    keys = [
+        (names[r], int(calls.name[r])) if r >= 0 else (names[f], -1) for r, f in zip(running, following, strict=True)
+    ]
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
     return ints([numbers[key] for key in keys]), [name for name, _ in numbers]
 
@@ -164,7 +168,9 @@ def _count_batches(iterators: Events) -> Observed | None:
     depth = ints([batchers.names[name].count("::") for name in batchers.name.tolist()])
     batchers = batchers.take(depth == depth.min(initial=1 << 30))
     identity, configured = batchers.integers("id"), batchers.integers("batch_size")
-    holder = enclosing(batchers.start_ns, batchers.end_ns, iterators.start_ns, (identity, iterators.integers("parent_id", 0)))
+    holder = enclosing(
+        batchers.start_ns, batchers.end_ns, iterators.start_ns, (identity, iterators.integers("parent_id", 0))
+    )
     asked = np.bincount(holder[holder >= 0], minlength=len(batchers))
     order = np.argsort(identity, kind="stable")
     following = np.full(len(batchers), -1)

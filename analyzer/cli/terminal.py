@@ -1,0 +1,89 @@
+"""Results on stdout or in a file; messages and progress on stderr."""
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from analyzer.display.document import Block, to_markdown, to_text
+from analyzer.display.safe import printable
+from analyzer.model.errors import TraceError, UsageError
+
+OVER_BUDGET, BAD_INPUT, SOME_RUNS_FAILED, _PIPE_CLOSED = 1, 2, 3, 141
+_PROGRESS_DELAY_SECONDS = 0.5
+_WIDEST = 120
+
+
+def say(message: str) -> None:
+    print(f"trace-analyzer: {printable(message)}", file=sys.stderr)
+
+
+class Destination:
+    """Where a result goes and in what format, settled before any work is done."""
+
+    def __init__(
+        self, output: str | None, format: str | None, formats: Sequence[str], inputs: Iterable[str] = ()
+    ) -> None:
+        from analyzer.report.output import format_for, output_path
+
+        self.path = None if output in (None, "-") else output_path(output or "", inputs)
+        self.format = format or (format_for(output or "") if self.path else formats[0])
+        if self.format not in formats:
+            raise UsageError(f"this command has no format {self.format!r}; choose one of {', '.join(formats)}")
+
+    def write(self, text: str) -> None:
+        from analyzer.report.output import write_whole
+
+        if self.path:
+            write_whole(self.path, text)
+            say(f"wrote {self.path}")
+            return
+        try:
+            sys.stdout.flush()
+            encoding = sys.stdout.encoding if self.format == "text" else "utf-8"
+            unwritten = memoryview(text.encode(encoding, errors="backslashreplace"))
+            while unwritten:
+                unwritten = unwritten[sys.stdout.buffer.write(unwritten) :]
+            sys.stdout.buffer.flush()
+        except OSError as error:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+            if isinstance(error, BrokenPipeError):
+                sys.exit(_PIPE_CLOSED)
+            raise TraceError(f"the result cannot be written ({error.strerror})") from error
+
+    def show(self, data: object, blocks: Callable[[], Iterable[Block]]) -> None:
+        """Write a result as JSON, Markdown or text."""
+        from analyzer.report.saved import to_json
+
+        if self.format == "json":
+            self.write(to_json(data))
+        elif self.format == "markdown":
+            self.write(to_markdown(blocks()))
+        elif self.path is None and sys.stdout.isatty():
+            colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+            self.write(to_text(blocks(), min(shutil.get_terminal_size().columns, _WIDEST), colour))
+        else:
+            self.write(to_text(blocks(), _WIDEST))
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function to call with (done, in all). The bar appears only on a terminal, once the work proves long."""
+    began = time.monotonic()
+    shown: list[Any] = []
+    with ExitStack() as stack:
+
+        def update(done: int, total: int) -> None:
+            if not shown and sys.stderr.isatty() and time.monotonic() - began > _PROGRESS_DELAY_SECONDS:
+                from rich.console import Console
+                from rich.progress import Progress
+
+                bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
+                shown.extend((bar, bar.add_task(label)))
+            if shown:
+                shown[0].update(shown[1], completed=done, total=total)
+
+        yield update

@@ -1,0 +1,104 @@
+"""Record a profile that has what the report needs. The framework is imported only when a recording starts."""
+
+import operator
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from analyzer.model.errors import UsageError
+from analyzer.report.api import analyze
+from analyzer.report.report import Report
+
+Mark = Callable[..., AbstractContextManager[object]]
+
+
+class Recorder:
+    """What `analyzer.record` yields. `path` is the log directory, and `report` is ready once the block has ended."""
+
+    def __init__(self, path: str, mark: Mark) -> None:
+        self.path = path
+        self._mark = mark
+        self._steps = 0
+        self._finished = False
+        self._report: Report | None = None
+
+    def step(
+        self, batch_size: int, *, sequence_length: int | None = None, name: str = "train"
+    ) -> AbstractContextManager[object]:
+        """Mark one step. Give the real number of examples, before any padding."""
+        if self._finished:
+            raise UsageError("the recording has ended; mark steps inside the `with analyzer.record(...)` block")
+        sizes = {"batch_size": batch_size} | ({} if sequence_length is None else {"sequence_length": sequence_length})
+        keywords = {key: _size(key, value) for key, value in sizes.items()}
+        self._steps += 1
+        return self._mark(name, step_num=self._steps - 1, **keywords)
+
+    @property
+    def report(self) -> Report:
+        """The report with default options. For others, call `analyzer.analyze(recorder.path, ...)`."""
+        if not self._finished:
+            raise UsageError("the report is ready once the `with analyzer.record(...)` block has ended")
+        self._report = self._report or analyze(self.path)
+        return self._report
+
+
+def _size(key: str, value: Any) -> int:
+    try:
+        size = operator.index(value)
+    except TypeError:
+        size = -1
+    if size < 0:
+        raise UsageError(f"{key} must be a whole number, 0 or more, not {value!r}")
+    return size
+
+
+@contextmanager
+def record(framework: Literal["jax", "tensorflow"], path: str | os.PathLike[str] | None = None) -> Iterator[Recorder]:
+    """Profile the block into the log directory `path`, or into a new temporary one that is kept.
+
+    The profile is saved even if the block raises, as it does when memory runs out.
+    """
+    if framework not in _PROFILERS:
+        raise UsageError(f"the framework is 'jax' or 'tensorflow', not {framework!r}")
+    folder = tempfile.mkdtemp(prefix="trace-analyzer-") if path is None else os.fspath(path)
+    folder = folder if "://" in folder else str(Path(folder).expanduser())
+    recorder = None
+    try:
+        with _PROFILERS[framework](folder) as mark:
+            yield (recorder := Recorder(folder, mark))
+    finally:
+        if recorder:
+            recorder._finished = True
+
+
+@contextmanager
+def _profile_jax(folder: str) -> Iterator[Mark]:
+    import jax
+
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0  # Python calls would be most of the file, and hold nothing that we read.
+    options.host_tracer_level = 2
+    options.enable_hlo_proto = True
+    with jax.profiler.trace(folder, profiler_options=options):
+        yield jax.profiler.StepTraceAnnotation
+        # Dispatch is asynchronous, and a step that has not run when the profiler stops is lost.
+        jax.block_until_ready([array for array in jax.live_arrays() if not array.is_deleted()])
+
+
+@contextmanager
+def _profile_tensorflow(folder: str) -> Iterator[Mark]:
+    if "tensorflow" not in sys.modules:  # Read once, on import. Only this allocator logs every block on CPU.
+        os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+    import tensorflow as tf
+
+    profiler = tf.profiler.experimental
+    with profiler.Profile(folder, profiler.ProfilerOptions(host_tracer_level=2, python_tracer_level=0)):
+        yield lambda name, **keywords: profiler.Trace(name, _r=1, **keywords)
+        tf.test.experimental.sync_devices()
+
+
+_PROFILERS = {"jax": _profile_jax, "tensorflow": _profile_tensorflow}

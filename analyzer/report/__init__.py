@@ -1,0 +1,1 @@
+"""`Report`, and renderers that compute nothing."""

@@ -1,0 +1,190 @@
+"""The `forecast` key: which evidence can be scaled, and what it predicts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from analyzer.batches.finder import Batches
+from analyzer.batches.programs import Function
+from analyzer.batches.series import Series
+from analyzer.display.names import listed
+from analyzer.display.units import format_bytes
+from analyzer.forecast.evidence import from_programs, from_steps
+from analyzer.forecast.scaling import TRUSTED_REACH, Estimate, Forecast, Subject
+from analyzer.memory.timeline import pool_levels, step_levels
+from analyzer.model.notice import Notice
+from analyzer.model.selection import Selection
+from analyzer.model.trace import TraceData
+from analyzer.report.options import Options
+from analyzer.report.sections import Json
+from analyzer.report.sections.holdings import owner_row
+
+_CURVE_POINTS = 16
+_LEFT_OUT = {
+    "compiled": (
+        "It covers this program's own buffers. It leaves out other resident programs and arrays, batches in flight, "
+        "library workspaces and the runtime's own memory."
+    ),
+    "measured": (
+        "It covers all that this allocator held, and takes what it held before the step as fixed. It leaves out other "
+        "processes, memory that libraries take directly, and fragmentation."
+    ),
+}
+
+
+def find_forecasts(trace: TraceData, batches: Batches, options: Options) -> list[Forecast]:
+    selection = options.selection
+    pools = [
+        p for r in trace.recordings for p in r.pools if p.device not in ("CPU", "pinned host") and selection.has_pool(p)
+    ]
+    capacity = min((pool.capacity_bytes for pool in pools if pool.capacity_bytes), default=None)
+    compiled: dict[str, Forecast] = {}
+    for function in batches.functions:  # Each host has its own copy of a function.
+        if function.name not in compiled and (found := _compiled(function, capacity)):
+            compiled[function.name] = found
+    by_function: dict[tuple[int, str], list[Series]] = {}
+    for series in batches.by_host:
+        by_function.setdefault((id(series.recording), series.name), []).append(series)
+    forecasts = [*compiled.values(), *(found for axes in by_function.values() for found in _measured(axes, selection))]
+    for forecast in forecasts if options.multiple_of else ():
+        forecast.subject = replace(forecast.subject, multiple_of=options.multiple_of or 1)
+    return forecasts
+
+
+def _compiled(function: Function, capacity: int | None) -> Forecast | None:
+    varying = [
+        (axis, multiple)
+        for axis, multiple in zip(function.axes, function.multiples, strict=True)
+        if len(set(axis.sizes)) > 1
+    ]
+    if not varying:
+        return None
+    (axis, multiple), *rest = varying
+    others = rest[0][0].sizes if rest else (1,) * len(axis.sizes)
+    held = (rest[0][0].name, max(others)) if rest else None
+    subject = Subject(function.name, axis.name, "compiled", "", None, multiple, held, capacity)
+    return from_programs(subject, function.programs, list(zip(axis.sizes, others, strict=True)))
+
+
+def _measured(axes: list[Series], selection: Selection) -> Iterator[Forecast]:
+    varying = sorted((s for s in axes if len(np.unique(s.physical)) > 1), key=lambda series: series.axis != "batch")
+    steps = axes[0].recording.main_steps()
+    # A server's batches overlap, so no stretch of time belongs to one of them.
+    if not varying or steps is None or varying[0].serving:
+        return
+    series, other = varying[0], next((s for s in varying[1:] if len(s.sizes) == len(varying[0].sizes)), None)
+    step = np.searchsorted(
+        np.maximum.accumulate(steps.end_ns), series.time_ns
+    )  # Its own, or the one it is fetched for.
+    alone = np.flatnonzero((step < len(steps.number)) & (np.bincount(step)[step] == 1))
+    others = np.ones_like(series.sizes) if other is None else other.physical
+    points = dict(
+        zip(
+            step[alone].tolist(), zip(series.physical[alone].tolist(), others[alone].tolist(), strict=True), strict=True
+        )
+    )
+    held = other and (other.axis, max((held for _, held in points.values()), default=1))
+    for pool in series.recording.pools:
+        if selection.has_pool(pool) and not pool.lower_bound and pool.device != "pinned host":
+            capacity = pool.capacity_bytes
+            subject = Subject(
+                series.name, series.axis, pool.basis, pool.host, pool.device, series.multiple_of, held, capacity
+            )
+            levels = pool_levels(pool)
+            if found := from_steps(subject, pool, levels, step_levels(pool, levels, steps), points):
+                yield found
+
+
+def point(estimate: Estimate) -> Json:
+    return estimate._asdict()
+
+
+def forecast_section(forecast: Forecast, options: Options) -> Json:
+    subject = forecast.subject
+    limit = options.memory_bytes or subject.capacity_bytes
+    fit = _fit(forecast, limit, options.memory_bytes is not None) if limit else None
+    furthest = max(options.predict, default=TRUSTED_REACH * forecast.largest)
+    reach = max(furthest, TRUSTED_REACH * forecast.largest, (fit["size"] or 0) if fit and options.memory_bytes else 0)
+    drawn = np.linspace(min([seen.size for seen in forecast.seen] or [forecast.largest]), reach, _CURVE_POINTS)
+    fixed, linear, square = (round(term) for term in forecast.terms(furthest).tolist())
+    return {
+        "name": subject.name,
+        "axis": subject.axis,
+        "basis": subject.basis,
+        "host": subject.host or None,
+        "device": subject.device,
+        "multiple_of": subject.multiple_of,
+        "held": subject.held and {"axis": subject.held[0], "size": subject.held[1]},
+        "seen": [{"size": seen.size, "peak_bytes": seen.peak_bytes} for seen in forecast.seen],
+        "trusted_size": TRUSTED_REACH * forecast.largest,
+        "points": [point(forecast.at(size)) for size in options.predict],
+        "curve": [point(forecast.at(size)) for size in sorted({round(size) for size in drawn.tolist()})],
+        "terms": {"size": furthest, "fixed_bytes": fixed, "linear_bytes": linear, "square_bytes": square},
+        "dominant": _dominant(forecast, furthest),
+        "fit": fit,
+        "leaves_out": _LEFT_OUT["compiled" if subject.basis == "compiled" else "measured"],
+    }
+
+
+def _dominant(forecast: Forecast, size: int) -> list[Json]:
+    """The shapes would be those of another size, so they are left out."""
+    rows = forecast.dominant(size)
+    return [owner_row(o._replace(shape=None, padding_bytes=None), grown) | {"power": power} for o, grown, power in rows]
+
+
+def _fit(forecast: Forecast, limit: int, given: bool) -> Json:
+    size = forecast.largest_within(limit)
+    judged = size or forecast.subject.multiple_of
+    estimate = forecast.at(judged)
+    return {
+        "limit_bytes": limit,
+        "limit_source": "given" if given else "capacity in the trace",
+        "size": size,
+        "confident": estimate.confident and size is not None,
+        "sizes_to_record": [] if estimate.confident else _sizes_to_record(judged, forecast.subject.multiple_of),
+        "at": point(estimate),
+        "dominant": _dominant(forecast, judged),
+    }
+
+
+def _sizes_to_record(largest: int, multiple: int) -> list[int]:
+    """Two sizes from which `largest` is within the trusted reach."""
+    first = max(1, -(-largest // (4 * multiple))) * multiple
+    return [first, 2 * first]
+
+
+def forecast_notices(
+    forecasts: list[Forecast], sections: list[Json], batches: Batches, programs: list[Json], options: Options
+) -> list[Notice]:
+    notices = []
+    if not forecasts and (options.predict or options.memory_bytes):
+        notices.append(Notice("no_forecast", why_no_forecast(batches, programs)))
+    for forecast, section in zip(forecasts, sections, strict=True):
+        asked = section["points"] + ([section["fit"]["at"]] if options.memory_bytes else [])
+        doubtful = [item["size"] for item in asked if not item["confident"]]
+        if doubtful:
+            if max(doubtful) > section["trusted_size"]:
+                cause = f"is over {TRUSTED_REACH} times the largest size seen ({forecast.largest:,})"
+            else:
+                cause = "rests on buffers whose growth the sizes seen do not confirm"
+            advice = listed([f"{size:,}" for size in _sizes_to_record(max(doubtful), forecast.subject.multiple_of)])
+            message = f"{section['name']}: the peak at {max(doubtful):,} cannot be known, because it {cause}. Its range is only a rough guide. Record sizes {advice}."
+            notices.append(Notice("uncertain_forecast", message))
+    return list(dict.fromkeys(notices))
+
+
+def why_no_forecast(batches: Batches, programs: list[Json]) -> str:
+    sizes = [(f.name, f.axes[0].sizes[0]) for f in batches.functions if len(set(f.axes[0].sizes)) == 1]
+    sizes += [(s.name, int(s.physical[0])) for s in batches.series if len(np.unique(s.physical)) == 1]
+    if not sizes:
+        return (
+            "No peak at another size can be known: it takes XLA programs, or complete memory events with one batch a "
+            "step, for one function at two sizes or more (docs/recording.md)."
+        )
+    name, size = sizes[0]
+    needs = next((f", where it needs {format_bytes(p['total_bytes'])}" for p in programs if p["name"] == name), "")
+    return (
+        f"{name} has one size in the trace ({size:,}{needs}), and one size cannot tell what is fixed from what grows. "
+        f"Record or compile it at {2 * max(size, 1):,} and {3 * max(size, 1):,} as well."
+    )

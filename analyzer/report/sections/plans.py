@@ -1,0 +1,175 @@
+"""The `batches` and `padding` keys."""
+
+import statistics
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from analyzer.batches.series import Series
+from analyzer.display.units import format_bytes
+from analyzer.forecast.scaling import Forecast
+from analyzer.forecast.timing import StepTime, fit_step_time
+from analyzer.model.errors import UsageError
+from analyzer.model.intervals import Ints
+from analyzer.model.notice import Notice
+from analyzer.padding import EXPORT_TARGETS, PaddingPlan, export_sizes, fastest_budget, plan_padding
+from analyzer.report.options import Options
+from analyzer.report.sections import Json
+from analyzer.report.sections.forecasts import point
+
+
+def series_section(series: Series) -> Json:
+    wasted = None if series.padded is None else sum((series.padded - series.sizes).tolist())
+    examples = sum(series.sizes.tolist())
+    return {
+        "name": series.name,
+        "axis": series.axis,
+        "sizes": series.sizes.tolist(),
+        "size_kind": series.size_kind,
+        "padded_sizes": None if series.padded is None else series.padded.tolist(),
+        "wasted": wasted,
+        "waste_share": wasted / examples if wasted is not None and examples else None,
+        "multiple_of": series.multiple_of,
+        "serving": series.serving,
+        "guess": series.guess,
+        "evidence": series.evidence,
+    }
+
+
+def needs_a_plan(series: Series) -> bool:
+    return len(np.unique(series.sizes)) > 1 or not np.array_equal(series.sizes, series.physical)
+
+
+def plan_arguments(options: Options, multiple_of: int = 1, cover: int = 0) -> dict[str, Any]:
+    return {"multiple_of": options.multiple_of or multiple_of, "cover": max(cover, options.cover), "keep": options.keep}
+
+
+def plan_section(name: str, axis: str, plan: PaddingPlan) -> Json:
+    exports = {}
+    for target in EXPORT_TARGETS:
+        with suppress(UsageError):  # Not every system can take every list.
+            exports[target] = export_sizes(plan.sizes, target)
+    return {
+        "series": name,
+        "axis": axis,
+        **plan.to_dict(),
+        "peaks": [],
+        "memory": None,
+        "time": None,
+        "exports": exports,
+    }
+
+
+def series_plan(series: Series, forecasts: Sequence[Forecast], options: Options) -> tuple[Json | None, list[Notice]]:
+    own = [f for f in forecasts if (f.subject.name, f.subject.axis) == (series.name, series.axis)]
+    # A plan that lowered the largest size would lower the server's limit with it.
+    constraints = plan_arguments(options, series.multiple_of, int(series.physical.max()) if series.serving else 0)
+    sizes, memory, notices = series.sizes, None, []
+    if options.memory_bytes and not own:
+        message = (
+            f"{series.name}: no forecast covers its {series.axis} axis, so its plan was not held to the memory limit."
+        )
+        notices.append(Notice("memory_limit_unchecked", message))
+    elif options.memory_bytes:
+        memory = _memory_limit(series, own, options.memory_bytes, constraints["multiple_of"])
+        largest = memory["largest_size"]
+        if largest == 0 or any(size > largest for size in options.keep if largest):
+            message = f"{series.name}: no plan fits in {format_bytes(options.memory_bytes)}, where the largest size is {largest:,}."
+            return None, [Notice("nothing_fits", message)]
+        constraints["cover"] = min(constraints["cover"], largest or constraints["cover"])
+        sizes = _in_microbatches(sizes, memory["microbatch_size"]) if memory["batches_over"] else sizes
+    compilations, cost, timing = options.compilations, options.cost, None
+    if options.objective == "time":
+        timing = _timing(series)
+        if isinstance(timing, str):
+            message = f"{series.name}: the plan counts padded examples, not time, because {timing}."
+            notices.append(Notice("timing_unusable", message))
+        else:
+            compilations = fastest_budget(
+                sizes,
+                timing[0],
+                timing[1],
+                _batches_to_run(series, sizes, options),
+                max_compilations=compilations,
+                **constraints,
+            )
+    plan = plan_padding(
+        sizes,
+        compilations,
+        cost=timing[0] if isinstance(timing, tuple) else cost,
+        max_waste=options.max_waste,
+        in_use=np.unique(series.physical).tolist(),
+        target=options.target or ("jax" if series.recording.framework == "jax" else None),
+        **constraints,
+    )
+    section = plan_section(series.name, series.axis, plan) | {"memory": memory}
+    if own:
+        # Measured figures hold more than compiled ones, so the highest is the one to plan by.
+        highest = max(own, key=lambda forecast: forecast.at(plan.sizes[-1]).required_bytes)
+        section["peaks"] = [point(highest.at(size)) | {"basis": highest.subject.basis} for size in plan.sizes[-64:]]
+    if isinstance(timing, tuple):
+        section["time"] = _time_saved(series, sizes, plan, *timing, options)
+    return section, notices
+
+
+def _memory_limit(series: Series, forecasts: Sequence[Forecast], limit: int, multiple: int) -> Json:
+    fitting = [size for forecast in forecasts if (size := forecast.largest_within(limit)) is not None]
+    largest = min(fitting) // multiple * multiple if fitting else None
+    over = 0 if largest is None else int(np.count_nonzero(series.sizes > largest))
+    microbatch = None
+    if over and largest:  # As few pieces as the largest batch allows, and those as even as they can be.
+        pieces = -(-int(series.sizes.max()) // largest)
+        microbatch = -(-int(series.sizes.max()) // (pieces * multiple)) * multiple
+    return {"limit_bytes": limit, "largest_size": largest, "batches_over": over, "microbatch_size": microbatch}
+
+
+def _in_microbatches(sizes: Ints, microbatch: int) -> Ints:
+    pieces = np.maximum(1, -(-sizes // microbatch))
+    split = np.full(int(pieces.sum()), microbatch)
+    split[np.cumsum(pieces) - 1] = sizes - (pieces - 1) * microbatch
+    return split
+
+
+def _timing(series: Series) -> tuple[StepTime, float] | str:
+    """Step time and the seconds of one compilation, or why they cannot be had."""
+    if series.duration_ns is None:
+        return "the trace has no time for each of its batches"
+    compiled = [
+        item.duration_ns for item in series.recording.compilations if item.function == series.name.partition(" #")[0]
+    ]
+    if not compiled:
+        return "the trace holds none of its compilations; record from the first step, with the compilation cache off"
+    fitted = fit_step_time(series.physical, series.duration_ns)
+    return fitted if isinstance(fitted, str) else (fitted, statistics.median(compiled) / 1e9)
+
+
+def _batches_to_run(series: Series, sizes: Ints, options: Options) -> int:
+    return round((options.total_steps or 0) * len(sizes) / len(series.sizes))
+
+
+def _time_saved(
+    series: Series, sizes: Ints, plan: PaddingPlan, step: StepTime, compile_seconds: float, options: Options
+) -> Json:
+    def seconds(padded: Ints, compilations: int, batches: int) -> float:
+        values, counts = np.unique(padded, return_counts=True)
+        return compilations * compile_seconds + batches * float(
+            np.average([step(v) for v in values.tolist()], weights=counts)
+        )
+
+    chosen = np.array(plan.sizes)
+    planned = seconds(chosen[np.searchsorted(chosen, sizes)], len(chosen), _batches_to_run(series, sizes, options))
+    compilations = len(np.unique(series.physical))
+    as_run = seconds(series.physical, compilations, options.total_steps or 0)
+    return {
+        "total_steps": options.total_steps,
+        "compile_seconds": compile_seconds,
+        "step_seconds": {"fixed": step.fixed, "per_unit": step.per_unit, "per_square": step.per_square},
+        "r_squared": step.r_squared,
+        "warm_runs": step.warm_runs,
+        "planned_seconds": planned,
+        "as_run_seconds": as_run,
+        "as_run_compilations": compilations,
+        "saved_seconds": as_run - planned,
+    }
