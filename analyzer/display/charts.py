@@ -1,0 +1,61 @@
+"""What all charts share. A figure is a plain dict until a notebook asks for it."""
+
+from typing import TYPE_CHECKING, Any
+
+from analyzer.display.safe import printable
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+Chart = dict[str, Any]
+
+# Mid-tones, which read on white and on near-black. Each use also differs in line style, symbol or label.
+BLUE, ORANGE, GREEN, GREY, RED = "#3b82d6", "#d9730d", "#1a9e77", "#868e99", "#dc4b4b"
+BLUE_WASH, GREY_WASH = "rgba(59,130,214,0.16)", "rgba(134,142,153,0.14)"
+
+# Plotly reads tags and entities in labels, %{...} in templates, and $...$ as TeX.
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
+
+
+def label(text: str) -> str:
+    """A name that stays plain text in a Plotly label, hover text or template."""
+    return printable(text).translate(_ENTITIES)
+
+
+def byte_unit(largest: float) -> tuple[str, int]:
+    """The unit for an axis, and its bytes. Plotly's own prefixes are decimal, and every other figure is binary."""
+    power = min(5, max(0, (int(abs(largest)).bit_length() - 1) // 10))
+    return ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB")[power], 1024**power
+
+
+def time_unit(longest_ns: float) -> tuple[str, int]:
+    units = (("s", 10**9), ("ms", 10**6), ("us", 10**3))
+    return next(((name, scale) for name, scale in units if longest_ns >= 2 * scale), ("ns", 1))
+
+
+def axis(title: str, **settings: Any) -> Chart:
+    return {"title": {"text": title, "standoff": 8}, "automargin": True, "exponentformat": "none", **settings}
+
+
+def figure(data: list[Chart], xaxis: Chart, yaxis: Chart, height: int = 320, **layout: Any) -> Chart:
+    shared = {
+        "height": height,
+        "margin": {"l": 10, "r": 16, "t": 24, "b": 10},
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+        "hovermode": "closest",
+    }
+    return {"data": data, "layout": shared | {"xaxis": xaxis, "yaxis": yaxis} | layout}
+
+
+def to_figure(chart: Chart, title: str) -> "Figure":
+    """The chart for a notebook, where no heading or caption stands beside it."""
+    from plotly.graph_objects import Figure
+
+    layout = chart["layout"]
+    titled = {
+        "title": {"text": label(title), "font": {"size": 14}, "x": 0.01, "y": 1, "yanchor": "top", "pad": {"t": 12}},
+        "height": layout["height"] + 80,
+        "margin": layout["margin"] | {"t": 80},
+        "template": "plotly_white",
+    }
+    return Figure(chart["data"], layout | titled)
