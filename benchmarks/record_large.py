@@ -35,7 +35,7 @@ def record_jax(folder):
     params = [(jnp.eye(WIDTH), jnp.zeros(WIDTH)) for _ in range(LAYERS)]
     inputs = {size: jnp.ones((size, WIDTH)) for size in BATCH_SIZES}
     for x in inputs.values():
-        params = train_step(params, x)
+        params = jax.block_until_ready(train_step(params, x))
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0
     sizes = batch_sizes(6000)

@@ -8,7 +8,7 @@ import numpy as np
 from analyzer.batches.series import BATCH, Series
 from analyzer.model.intervals import Ints
 from analyzer.model.spans import enclosing
-from analyzer.model.trace import Recording, Steps
+from analyzer.model.trace import BEFORE_TRACE, Recording, Steps
 
 
 def with_annotations(recording: Recording, found: list[Series]) -> list[Series]:
@@ -26,10 +26,14 @@ def with_annotations(recording: Recording, found: list[Series]) -> list[Series]:
             if holding:
                 ran, own = min(holding, key=lambda pair: (pair[0].guess, -_busy_ns(pair[0])))
                 marked = _joined(marked, ran.take(own))
-                rest = np.setdiff1d(np.arange(len(ran.sizes)), own)
+                rest = np.setdiff1d(np.flatnonzero(ran.time_ns != BEFORE_TRACE), own)
                 found = [s for s in found if s is not ran] + ([_unmarked(ran.take(rest))] if len(rest) else [])
             elif rivals:
                 marked = replace(marked, name=rivals[0][0].name)
+            else:  # Runs are missing, as when the profiler stops before the last steps have run.
+                unjoined = next((s for s in found if (s.name, s.axis) == (marked.name, axis)), None)
+                marked = replace(marked, multiple_of=unjoined.multiple_of) if unjoined else marked
+                found = [_unjoined(s) if s is unjoined else s for s in found]
             contradicted = [s for s, own in rivals if not (s.sizes[own] >= marked.sizes).all()]
             found = [marked, *(_contradicted(s) if s in contradicted else s for s in found)]
     return found
@@ -94,6 +98,11 @@ def _unmarked(series: Series) -> Series:
     return replace(
         series, name=f"{series.name} (outside the marks)", evidence="Runs outside the marked steps. " + series.evidence
     )
+
+
+def _unjoined(series: Series) -> Series:
+    reason = " Its batches could not be paired one to one with the marked steps."
+    return replace(series, name=f"{series.name} (apart from its marks)", evidence=series.evidence + reason)
 
 
 def _contradicted(series: Series) -> Series:

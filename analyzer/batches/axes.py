@@ -98,7 +98,8 @@ def _varying_batch(calls: Sequence[Call], places: dict[tuple[int, ...], list[tup
 def _is_looped_over(calls: Sequence[Call], sizes: tuple[int, ...]) -> bool:
     # A loop of one turn is compiled away.
     return (
-        all(size in (call.loop_lengths or ()) or size < 2 for call, size in zip(calls, sizes, strict=True)) and max(sizes) > 1
+        all(size in (call.loop_lengths or ()) or size < 2 for call, size in zip(calls, sizes, strict=True))
+        and max(sizes) > 1
     )
 
 

@@ -1,5 +1,6 @@
 """One traced TensorFlow step, free of protobuf."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -49,6 +50,7 @@ class StepRecord(NamedTuple):
     transfers: dict[str, str]  # From partition graphs: each receiving node's name, to the tensor that was sent.
 
 
+@lru_cache(maxsize=1 << 16)
 def split_tensor_name(name: str) -> tuple[str, int]:
     """`node:1` as ("node", 1), and `node` as ("node", 0)."""
     node, colon, slot = name.rpartition(":")

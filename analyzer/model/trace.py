@@ -11,6 +11,7 @@ from analyzer.model.notice import Notice
 from analyzer.model.program import Program
 
 UNKNOWN = -1  # In a column of sizes, times or indices.
+BEFORE_TRACE = -2  # As a time.
 Shape = tuple[int, ...]
 
 

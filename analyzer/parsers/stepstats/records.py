@@ -1,6 +1,7 @@
 """From a RunMetadata message to a `StepRecord`."""
 
 import re
+from functools import lru_cache
 
 from analyzer.model.dtypes import tensorflow_dtype
 from analyzer.model.step_record import AllocatorUse, NodeRun, Output, StepRecord
@@ -30,14 +31,15 @@ def _node_run(node: Message, device: str) -> NodeRun:
     else:
         start_ns, op_ns, all_ns = start_us * 1000, node.op_end_rel_micros * 1000, node.all_end_rel_micros * 1000
     end_ns = start_ns + max(op_ns, all_ns, 0)
-    outputs = [_output(output) for output in node.output]
-    uses = [_use(use) for use in node.memory]
+    # Slicing is several times quicker than iterating over a repeated field.
+    outputs, uses = list(map(_output, node.output[:])), list(map(_use, node.memory[:]))
     op_end_us = start_us + node.op_end_rel_micros
     return NodeRun(
         node.node_name, op, inputs, device, start_us, op_end_us, start_ns, end_ns, outputs, uses, all_ns - op_ns
     )
 
 
+@lru_cache(maxsize=1 << 16)  # Loops repeat their labels.
 def _read_label(label: str) -> tuple[str, tuple[str, ...] | None]:
     if call := _LABEL.match(label.rpartition("] ")[2]):
         return call[1], tuple(call[2].split(", ")) if call[2] else ()
@@ -50,7 +52,7 @@ def _output(output: Message) -> Output:
     return Output(
         output.slot,
         tensorflow_dtype(tensor.dtype),
-        tuple([dim.size for dim in tensor.shape.dim]),
+        tuple([dim.size for dim in tensor.shape.dim[:]]),
         allocation.requested_bytes,
         allocation.allocated_bytes,
         allocation.allocator_name,
@@ -59,7 +61,7 @@ def _output(output: Message) -> Output:
 
 
 def _use(use: Message) -> AllocatorUse:
-    records = [(record.alloc_micros, record.alloc_bytes) for record in use.allocation_records]
+    records = [(record.alloc_micros, record.alloc_bytes) for record in use.allocation_records[:]]
     return AllocatorUse(use.allocator_name, use.peak_bytes, use.live_bytes, use.allocator_bytes_in_use, records)
 
 

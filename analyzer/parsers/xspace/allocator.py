@@ -41,10 +41,9 @@ class AllocatorEvents:
         self._pools: dict[tuple[str, int], list[Columns]] = {}
         self.without_counter = 0
 
-    def reduce(self, events: Events) -> list[tuple[tuple[str, int], Columns]]:
-        """Safe from several threads. Pass the results to `add` in file order."""
+    def add(self, events: Events) -> None:
         if not len(events):
-            return []
+            return
         allocated, reserved = events.integers("bytes_allocated"), events.integers("bytes_reserved", 0)
         available = events.integers("bytes_available")
         size = events.integers("allocation_bytes")
@@ -76,20 +75,14 @@ class AllocatorEvents:
         allocator = events.text_codes("allocator_name")
         device = np.maximum(events.integers("index_on_host"), events.integers("device_ordinal"))
         firsts, pool = group_rows(allocator, device, ints(allocated < 0))
-        parts = []
         for number, first in enumerate(firsts.tolist()):
             rows = slice(None) if len(firsts) == 1 else np.flatnonzero(pool == number)
+            if allocated[first] < 0:
+                self.without_counter += len(allocated[rows])
+                continue
             part = {key: column[rows] for key, column in columns.items()}
             part |= {key: column[rows].max(keepdims=True) for key, column in limits.items()}
-            parts.append(((self._strings[int(allocator[first])], int(device[first])), part))
-        return parts
-
-    def add(self, parts: list[tuple[tuple[str, int], Columns]]) -> None:
-        for key, part in parts:
-            if part["allocated"][0] < 0:
-                self.without_counter += len(part["allocated"])
-            else:
-                self._pools.setdefault(key, []).append(part)
+            self._pools.setdefault((self._strings[int(allocator[first])], int(device[first])), []).append(part)
 
     def in_order(self, line_start_ns: Ints) -> Iterator[tuple[tuple[str, int], Columns]]:
         """Each pool's events, with its threads merged by time. The chunks are released on the way."""

@@ -41,7 +41,10 @@ class Decoder:
         stat_names: dict[int, str],
         group_of_name: Sequence[int],
         wanted_stats: Sequence[Sequence[str]],
+        last_pair: tuple[str, str] | None = None,
     ) -> None:
+        """An event is read no further once it has shown the two stats of `last_pair`, one right after the other."""
+        self._last_pair = last_pair
         self.names = list(event_names.values())
         self.strings = Strings(stat_names)
         self._name_index = Lookup({key: index for index, key in enumerate(event_names)})
@@ -81,11 +84,14 @@ class Decoder:
     def _stats(self, buffer: Buffer, at: Ints, ends: Ints, slots: Lookup, wanted: Sequence[str]) -> dict[str, Stat]:
         rows = np.arange(len(at))
         found: dict[int, list[Stat]] = {}
+        pair = [wanted.index(name) for name in self._last_pair or () if name in wanted]
+        armed = np.zeros(len(at), dtype=bool)
         for _ in range(_MAX_STATS):
             if not (more := at < ends).all():
                 if (at > ends).any():
                     raise IrregularError
-                rows, at, ends = rows[more], at[more], ends[more]
+                going = np.flatnonzero(more)
+                rows, at, ends, armed = (column.take(going) for column in (rows, at, ends, armed))
             if not len(rows):
                 return {wanted[slot]: _joined(parts) for slot, parts in found.items()}
             if (buffer.bytes.take(at) != _STAT).any():
@@ -95,11 +101,14 @@ class Decoder:
                 raise IrregularError
             ids, value_at = buffer.optional_varints(body, _ID, small=True)
             slot = slots(ids)
-            chosen = np.flatnonzero((slot >= 0) | (value_at == body))  # With no id in front, it may come later.
+            # With no id in front, it may come later. A stat with no value is as good as absent.
+            chosen = np.flatnonzero(((slot >= 0) | (value_at == body)) & (value_at != at))
             if len(chosen):
-                chosen = chosen[value_at[chosen] != at[chosen]]  # A stat with no value is as good as absent.
-                stat = Stat(rows[chosen], *self._values(buffer, value_at[chosen], at[chosen]))
-                _file_by_slot(found, slot[chosen], stat)
+                stat = Stat(rows.take(chosen), *self._values(buffer, value_at.take(chosen), at.take(chosen)))
+                _file_by_slot(found, slot.take(chosen), stat)
+            if len(pair) == 2:
+                at = np.where(armed & (slot == pair[1]), ends, at) if armed.any() else at
+                armed = slot == pair[0]
         raise DamageError(f"an event has over {_MAX_STATS} stats")
 
     def _values(self, buffer: Buffer, at: Ints, ends: Ints) -> tuple[np.typing.NDArray[np.uint8], Ints]:

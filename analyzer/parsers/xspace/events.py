@@ -22,20 +22,17 @@ class Strings:
     def __init__(self, referenced: dict[int, str]) -> None:
         self._referenced = referenced
         self._inline: dict[bytes, int] = {}
-        self._by_code: dict[int, bytes] = {}
-        self._codes = itertools.count(-1, -1)
+        self._inline_texts: list[bytes] = []
 
     def intern(self, text: bytes) -> int:
-        """Safe from several threads, since each step is atomic and a spare code does no harm."""
-        code = self._inline.get(text)
-        if code is None:
-            self._by_code[code := next(self._codes)] = text
-            code = self._inline.setdefault(text, code)
-        return code
+        if text not in self._inline:
+            self._inline[text] = -1 - len(self._inline_texts)
+            self._inline_texts.append(text)
+        return self._inline[text]
 
     def __getitem__(self, code: int) -> str:
-        if code in self._by_code:
-            return self._by_code[code].decode(errors="replace")
+        if -len(self._inline_texts) <= code < 0:
+            return self._inline_texts[-1 - code].decode(errors="replace")
         return self._referenced.get(code, "")
 
     def distinct(self, codes: Ints) -> tuple[Ints, list[str]]:

@@ -10,13 +10,15 @@ import numpy as np
 from analyzer.model.intervals import Ints, ints
 from analyzer.model.program import Program
 from analyzer.model.spans import group_rows, rows_by_value
-from analyzer.model.trace import UNKNOWN, Executions
+from analyzer.model.trace import BEFORE_TRACE, UNKNOWN, Executions
 from analyzer.parsers.xspace.events import Events, Strings
 
 MODULE_AND_ID = re.compile(r"(.+)\((\d{1,20})\)", re.DOTALL)
 OP_STATS = ("program_id", "run_id", "hlo_module", "hlo_op")
+LAST_OP_STATS = ("program_id", "run_id")  # An op has them in this order, and nothing that we read after them.
 MODULES_LINE = "XLA Modules"
 LAUNCH = re.compile(r"Executable::Execute(HelperOnSingleDevice| \(.*\))$|^(Gpu|Cpu)Executable::Execute(Thunks|AsyncOn)")
+_OPS_SAMPLED = 2000
 _NO_RUN_ID = -1  # TensorFlow writes it for every run, and GPUs write none.
 
 
@@ -70,7 +72,7 @@ def reduce_ops(events: Events) -> tuple[OpRows, set[tuple[int, int, int]]]:
     triples = {
         (int(program[begin]), int(module[begin]), code)
         for begin, stop in zip(stretches[samples].tolist(), stretches[samples + 1].tolist(), strict=True)
-        for code in set(op[begin:stop].tolist())
+        for code in set(op[begin : min(stop, begin + _OPS_SAMPLED)].tolist())
     }
     return rows, triples
 
@@ -174,10 +176,16 @@ def join_executions(runs_by_plane: list[list[Runs]], programs: list[Program], ho
 
 
 def _pair_single_device_launches(joined: list[Executions], launch_ns: Ints) -> None:
-    """These carry no run id, but a device runs its programs in the order they were launched."""
+    """These carry no run id, but a device runs its programs in the order they were launched.
+
+    Runs beyond the number of launches were still in flight when the trace began.
+    """
     waiting = [np.flatnonzero(executions.launch_ns == UNKNOWN) for executions in joined]
     starts = np.concatenate([ints(), *(e.start_ns[rows] for e, rows in zip(joined, waiting, strict=True))])
-    if len(starts) != len(launch_ns) or (launch_ns > np.sort(starts)).any():
+    if not 0 < len(launch_ns) <= len(starts):
+        return
+    launch_ns = np.concatenate([np.full(len(starts) - len(launch_ns), BEFORE_TRACE), launch_ns])
+    if (launch_ns > np.sort(starts)).any():
         return
     paired = launch_ns[np.argsort(np.argsort(starts, kind="stable"))]
     for executions, rows in zip(joined, waiting, strict=True):

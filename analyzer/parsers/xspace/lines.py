@@ -11,12 +11,12 @@ from analyzer.model.intervals import Ints, ints
 from analyzer.parsers import wire
 from analyzer.parsers.files import Blob
 from analyzer.parsers.xspace.decoder import Chunk
-from analyzer.parsers.xspace.varints import PADDING, Buffer
+from analyzer.parsers.xspace.varints import PADDING
 
-WINDOW_BYTES = 1 << 22
+WINDOW_BYTES = 1 << 21
 _NAME, _TIMESTAMP, _EVENT = 2, 3, 4
 _EVENT_TAG = 0x22
-_STRIDE_BYTES = 1 << 12
+_STRIDE_BYTES = 2000
 # An event's tag, length, id and the tag of its offset. A stat begins alike, but has no field with that last tag.
 _LIKELY_EVENT = re.compile(rb"\x22[\x80-\xff]?[\x04-\x7f]\x08[\x80-\xff]{0,2}[\x01-\x7f]\x10")
 _FEW_EVENTS_BYTES = 1 << 17
@@ -112,29 +112,35 @@ def _walk(data: bytes, at: int, stop: int, size: int, line: Line) -> tuple[Ints,
 def _walk_in_lockstep(data: bytes, at: int, size: int) -> tuple[Ints, Ints, int]:
     """Follow length prefixes from many likely event starts at once.
 
-    `at` is a true start, and a walk from a true start that lands on the next guess proves that one true as well. So
-    the result is exact up to the first walk that misses, which is where this stops.
+    `at` is a true start, and so is the end of any true event. So the result is exact up to the first event that does
+    not begin where the one before it ended, which is where this stops.
     """
     guesses = [at]
     while (found := _LIKELY_EVENT.search(data, guesses[-1] + _STRIDE_BYTES, size)) is not None:
         guesses.append(found.start())
-    read = Buffer(data).bytes
+    view = np.frombuffer(data, np.uint8)
     position, target = ints(guesses[:-1]), ints(guesses[1:])
-    proven = guesses[-1]
-    bodies, ends = [ints()], [ints()]
-    while len(position):
-        first, second = read.take(position + 1), read.take(position + 2)
-        long = first > 0x7F
-        body = position + 2 + long
-        end = body + first + long * ((second.astype(np.int64) - 1) << 7)
-        wrong = (read.take(position) != _EVENT_TAG) | (long & (second > 0x7F)) | (end > target)
-        if wrong.any():
-            proven = min(proven, int(position[wrong][0]))
-        bodies.append(body)
-        ends.append(end)
-        going = (end < target) & (end < proven)
-        position, target = end[going], target[going]
-    # Events do not overlap, so their starts and their ends sort alike.
-    all_bodies, all_ends = np.concatenate(bodies), np.concatenate(ends)
-    kept = all_bodies <= proven
-    return np.sort(all_bodies[kept]), np.sort(all_ends[kept]), proven
+    visited: list[Ints] = []
+    # A walk rests on its target, and one that never gets there shows below as a gap.
+    while len(visited) < _STRIDE_BYTES // 4 and (len(visited) % 4 or (position < target).any()):
+        visited.append(position)
+        position = np.minimum(_payloads(view, position)[1], target)
+    walks = ints(visited).T
+    headers = walks[walks < target[:, None]] if visited else ints()
+    starts, ends = _payloads(view, headers)
+    sound = (view.take(headers) == _EVENT_TAG) & (ends <= size)
+    sound[1:] &= headers[1:] == ends[:-1]
+    count = len(sound) if sound.all() else int(sound.argmin())
+    return starts[:count], ends[:count], int(ends[count - 1]) if count else at
+
+
+def _payloads(view: np.typing.NDArray[np.uint8], headers: Ints) -> tuple[Ints, Ints]:
+    """Where each field's payload starts and ends. One whose length takes over two bytes ends beyond any window."""
+    first = view[1:].take(headers)
+    starts = headers + 2
+    ends = starts + first
+    if len(long := np.flatnonzero(first > 0x7F)):
+        second = view.take(starts[long]).astype(np.int64)
+        starts[long] += 1
+        ends[long] += np.where(second > 0x7F, len(view), 1 + (second - 1 << 7))
+    return starts, ends

@@ -1,19 +1,16 @@
 """One pass over a plane's events. Each chunk is reduced at once, so memory follows the answer and not the file."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from analyzer.model.errors import DamageError
 from analyzer.model.intervals import Ints, ints
 from analyzer.parsers import wire
 from analyzer.parsers.files import Blob
 from analyzer.parsers.xspace import allocator, executions, marks, serving, tf_data
-from analyzer.parsers.xspace.decoder import SKIP, Chunk, Decoder
+from analyzer.parsers.xspace.decoder import SKIP, Decoder
 from analyzer.parsers.xspace.events import Events
-from analyzer.parsers.xspace.lines import WINDOW_BYTES, read_chunks
+from analyzer.parsers.xspace.lines import read_chunks
 from analyzer.parsers.xspace.planes import Plane
 
 _MEMORY, _NAMED, _OTHER = range(3)
@@ -23,9 +20,7 @@ _WANTED = (
     (*executions.OP_STATS, *marks.MARK_STATS, "shape"),  # Ops and marks can have any name.
 )
 _NOISE = ("ThreadpoolListener::", "end: ", "$", "Executor", "%")
-_MAX_THREADS = 4
 _LATEST_NS = 1 << 62
-T = TypeVar("T")
 
 
 @dataclass
@@ -58,33 +53,21 @@ def scan(blob: Blob, plane: Plane, origin_ns: int, advance: Callable[[int], None
     event_names, stat_names, _ = read_tables(blob, plane)
     on_host, on_tpu = not plane.name.startswith("/device:"), plane.name.startswith("/device:TPU")
     groups = [_host_group(name) if on_host else _tpu_group(name) if on_tpu else _OTHER for name in event_names.values()]
-    decoder = Decoder(event_names, stat_names, groups, _WANTED)
+    decoder = Decoder(event_names, stat_names, groups, _WANTED, executions.LAST_OP_STATS)
     memory = allocator.AllocatorEvents(decoder.strings)
     named, marked, op_rows = [], [], []
     op_names: set[tuple[int, int, int]] = set()
     event_count = unnamed_count = 0
-
-    def reduce(chunk: Chunk) -> Callable[[], None]:
+    for chunk in read_chunks(blob, plane.lines):
         (allocations, by_name, other), unnamed = decoder.decode(chunk)
-        pools, (rows, triples) = memory.reduce(allocations), executions.reduce_ops(other)
-        with_marks = other.take(other.has(*marks.MARK_STATS, "shape") & on_host)
-        size, count = len(chunk.data), len(chunk.starts)
-
-        def keep() -> None:
-            nonlocal event_count, unnamed_count
-            memory.add(pools)
-            named.append(by_name)
-            marked.append(with_marks)
-            op_rows.append(rows)
-            op_names.update(triples)
-            event_count, unnamed_count = event_count + count, unnamed_count + unnamed
-            advance(size)
-
-        return keep
-
-    large = sum(line.end - line.start for line in plane.lines) > 2 * WINDOW_BYTES
-    for keep in (_map_in_threads if large else map)(reduce, read_chunks(blob, plane.lines)):
-        keep()
+        memory.add(allocations)
+        named.append(by_name)
+        marked.append(other.take(other.has(*marks.MARK_STATS, "shape") & on_host))
+        rows, triples = executions.reduce_ops(other)
+        op_rows.append(rows)
+        op_names |= triples
+        event_count, unnamed_count = event_count + len(chunk.starts), unnamed_count + unnamed
+        advance(len(chunk.data))
     # Old profiles count from the epoch, and new ones from their own start.
     starts = [line.timestamp_ns - origin_ns * (line.timestamp_ns > origin_ns // 2) for line in plane.lines]
     if any(abs(start) > _LATEST_NS for start in starts):
@@ -107,18 +90,3 @@ def read_tables(blob: Blob, plane: Plane) -> tuple[dict[int, str], dict[int, str
         stat_names |= {key: entry.name.decode(errors="replace") for key, entry in table.stat_metadata.items()}
         stats |= {stat.metadata_id: stat.int64_value or wire.signed(stat.uint64_value) for stat in table.stats}
     return event_names, stat_names, {stat_names.get(key, ""): value for key, value in stats.items()}
-
-
-def _map_in_threads(work: Callable[[Chunk], T], chunks: Iterator[Chunk]) -> Iterator[T]:
-    """In order, with few chunks in flight. NumPy releases the interpreter's lock for nearly all of the work."""
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    threads = min(_MAX_THREADS, os.cpu_count() or 1)
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[T]] = deque()
-        for chunk in chunks:
-            pending.append(pool.submit(work, chunk))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
