@@ -3,6 +3,9 @@
 from dataclasses import asdict, dataclass, fields
 from typing import TYPE_CHECKING, Any
 
+from analyzer.display.charts import plans, to_figure
+from analyzer.display.document import Block, Paragraph, Table
+from analyzer.display.page import blocks_html, notebook_html
 from analyzer.display.units import format_share
 from analyzer.model.notice import Notice
 from analyzer.padding.arguments import brief
@@ -11,6 +14,7 @@ from analyzer.padding.holdout import Holdout
 
 if TYPE_CHECKING:
     import pandas as pd
+    from plotly.graph_objects import Figure
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,14 @@ class PaddingPlan:
         """The plan as configuration or code for one of `EXPORT_TARGETS`."""
         return export_sizes(self.sizes, target)
 
+    def batches_chart(self) -> "Figure":
+        """How often each size occurs, under the sizes to compile, as a Plotly figure."""
+        return to_figure(plans.batches_chart(self.to_dict()), "Sizes, and the sizes to compile")
+
+    def waste_chart(self) -> "Figure":
+        """`curve` and `baselines` as a Plotly figure."""
+        return to_figure(plans.waste_chart(self.to_dict()), "Padding against the number of sizes")
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "sizes": list(self.sizes),
@@ -87,13 +99,35 @@ class PaddingPlan:
             "notices": [notice.to_dict() for notice in self.notices],
         }
 
+    def _repr_html_(self) -> str:
+        own = Baseline("this plan", len(self.sizes), self.sizes, self.wasted, self.waste_share, 0)
+        rows = [
+            [b.name, f"{b.compilations:,}", _amount(b.wasted), format_share(b.waste_share), _amount(b.unheld_batches),
+             _sizes(b.sizes)]
+            for b in (own, *self._baselines)
+        ]  # fmt: skip
+        blocks: list[Block] = [
+            Paragraph(f"Compile {_sizes(self.sizes)}: {format_share(self.waste_share)} padding.", "strong"),
+            Table(["list", ">count", ">padding examples", ">share", ">batches too large", "sizes"], rows),
+            *(Paragraph(notice.message, "warning") for notice in self.notices),
+        ]
+        return notebook_html(blocks_html(blocks))
+
     def __repr__(self) -> str:
-        sizes = self.sizes if len(self.sizes) <= 16 else f"{brief(self.sizes)} ({len(self.sizes):,} in all)"
-        wasted = self.wasted if isinstance(self.wasted, int) else f"{self.wasted:.6g}"
-        return f"PaddingPlan(sizes={sizes}, wasted={wasted}, waste_share={format_share(self.waste_share)})"
+        share = format_share(self.waste_share)
+        return f"PaddingPlan(sizes={_sizes(self.sizes)}, wasted={_amount(self.wasted)}, waste_share={share})"
+
+
+def _sizes(sizes: list[int]) -> str:
+    return str(sizes) if len(sizes) <= 16 else f"{brief(sizes)} ({len(sizes):,} in all)"
+
+
+def _amount(amount: float) -> str:
+    return str(amount) if isinstance(amount, int) else f"{amount:.6g}"
 
 
 def _table(rows: tuple[Any, ...], row_type: type[CurvePoint] | type[Baseline]) -> "pd.DataFrame":
     import pandas as pd  # Slow to import, and most plans never need it.
 
-    return pd.DataFrame([asdict(row) for row in rows], columns=[column.name for column in fields(row_type)])
+    frame = pd.DataFrame([asdict(row) for row in rows], columns=[column.name for column in fields(row_type)])
+    return frame.rename(columns={"wasted": "wasted_examples"})

@@ -6,6 +6,7 @@ import numpy as np
 
 from analyzer.display.document import to_text
 from analyzer.display.names import listed
+from analyzer.display.page import blocks_html, notebook_html
 from analyzer.memory.attribution import Holdings
 from analyzer.memory.timeline import pool_levels, tick_at
 from analyzer.model.errors import UsageError
@@ -57,7 +58,7 @@ class Trace:
         )
 
     def live_at(self, time_ns: int | str, device: str | None = None) -> "pd.DataFrame":
-        """What was live at a time, largest first. The time counts from the trace's start, and can be text like `25ms`."""
+        """What was live at a time, largest first. The time counts from the trace's start, and can be like `25ms`."""
         pool, _ = self._pool(device)
         if (
             not isinstance(time_ns, int | np.integer | str)
@@ -77,6 +78,9 @@ class Trace:
         if not pools:
             raise UsageError("the trace has no memory events; for XLA programs, see analyze(trace).table('tensors')")
         raise UsageError(f"name one device of {listed([f'{pool.host}/{pool.device}' for pool, _ in pools], 16)}")
+
+    def _repr_html_(self) -> str:
+        return notebook_html(blocks_html(contents_blocks(contents(self._data))))
 
     def __repr__(self) -> str:
         return to_text(contents_blocks(contents(self._data)))

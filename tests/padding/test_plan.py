@@ -25,7 +25,7 @@ def test_the_curve_has_every_budget_up_to_the_distinct_sizes():
     plan = plan_padding(SKEWED, 2)
     assert (plan.sizes, plan.wasted, plan.waste_share) == ([1, 20], 21, 21 / 139)
     assert plan.curve["compilations"].tolist() == [1, 2, 3, 4]
-    assert plan.curve["wasted"].tolist() == [1921, 21, 1, 0]
+    assert plan.curve["wasted_examples"].tolist() == [1921, 21, 1, 0]
     assert repr(plan) == "PaddingPlan(sizes=[1, 20], wasted=21, waste_share=15.1%)"
 
 
@@ -124,7 +124,7 @@ def test_plans_with_no_real_example_are_strict_json(sizes, options, chosen, shar
     plan = plan_padding(sizes, **options)
     assert (plan.sizes, plan.waste_share) == (chosen, share)
     assert json.loads(json.dumps(plan.to_dict(), allow_nan=False)) == plan.to_dict()
-    assert "wasted" in plan.baselines.columns
+    assert "wasted_examples" in plan.baselines.columns
 
 
 def test_a_plan_is_frozen():

@@ -3,6 +3,8 @@
   const ROWS_AT_FIRST = 12;
   const LONG_CELL = 28;
   const PRINT_WIDTH = 640;
+  const NARROW = 420;
+  const LEGEND_ROOM = 100;
   const all = (selector, root = document) => [...root.querySelectorAll(selector)];
   const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
@@ -25,6 +27,9 @@
     };
     // Only buttons that work offline, and send the figure nowhere.
     const config = { displaylogo: false, modeBarButtons: [["zoom2d", "pan2d", "resetScale2d"]] };
+    if (layout.xaxis?.fixedrange) config.displayModeBar = false;
+    // A narrow chart stacks its legend, which would take the room of the plot.
+    if (chart.clientWidth < NARROW && data.length > 3) chart.style.height = `${chart.clientHeight + LEGEND_ROOM}px`;
     const size = { width: chart.clientWidth, height: chart.clientHeight };
     Plotly.newPlot(chart, data, { ...theme, ...layout, ...size }, config).then(() => {
       chart.dataset.drawn = "";
@@ -157,7 +162,7 @@
 
   function unfold(hash) {
     const target = document.getElementById(hash.slice(1));
-    if (target instanceof HTMLDetailsElement) target.open = true;
+    for (let fold = target?.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
   }
   unfold(location.hash);
   document.addEventListener("click", (event) => unfold(event.target.closest("a[href^='#']")?.hash ?? ""));

@@ -1,13 +1,18 @@
 """What all charts share. A figure is a plain dict until a notebook asks for it."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal
 
 from analyzer.display.safe import printable
+from analyzer.display.units import format_bytes
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 Chart = dict[str, Any]
+Level = tuple[str, int, Literal["dash", "dot"]]  # A name, its bytes, and its line: dashes for a limit.
+
+_FURTHEST_LEVEL = 4
 
 # Mid-tones, which read on white and on near-black. Each use also differs in line style, symbol or label.
 BLUE, ORANGE, GREEN, GREY, RED = "#3b82d6", "#d9730d", "#1a9e77", "#868e99", "#dc4b4b"
@@ -41,10 +46,34 @@ def figure(data: list[Chart], xaxis: Chart, yaxis: Chart, height: int = 320, **l
     shared = {
         "height": height,
         "margin": {"l": 10, "r": 16, "t": 24, "b": 10},
-        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
         "hovermode": "closest",
     }
     return {"data": data, "layout": shared | {"xaxis": xaxis, "yaxis": yaxis} | layout}
+
+
+def marked_levels(levels: Iterable[Level], highest: float, scale: int) -> Chart:
+    """Lines across a chart of bytes, as layout. One far above the data is only named, or it would flatten the rest."""
+    shapes, annotations, top = [], [], highest
+    above = []
+    for number, (name, size, dash) in enumerate(levels):
+        text = f"{name} {format_bytes(size)}"
+        if size > _FURTHEST_LEVEL * highest:
+            above.append(text)
+            continue
+        top, y = max(top, size), size / scale
+        line = {"color": RED if dash == "dash" else GREY, "dash": dash, "width": 1.5}
+        shapes.append({"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y, "line": line})
+        x, side = (0.01, "left") if number % 2 else (1, "right")
+        annotations.append(note(text, xref="paper", x=x, xanchor=side, y=y, yanchor="bottom"))
+    if above:
+        corner = {"xref": "paper", "x": 0.01, "xanchor": "left", "yref": "paper", "y": 1, "yanchor": "top"}
+        annotations.append(note("<br>".join(f"\u2191 {text}, off the scale" for text in above), **corner))
+    return {"shapes": shapes, "annotations": annotations, "range": [0, (1.18 + 0.1 * len(above)) * max(top, 1) / scale]}
+
+
+def note(text: str, **placement: Any) -> Chart:
+    return {"text": text, "showarrow": False, "align": "left", **placement}
 
 
 def to_figure(chart: Chart, title: str) -> "Figure":
