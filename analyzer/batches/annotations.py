@@ -45,13 +45,13 @@ def _marked(recording: Recording, steps: Steps, axis: str, rows: Ints) -> Series
     evidence += f" {len(steps.number) - len(rows):,} marks had none." if len(rows) < len(steps.number) else ""
     evidence += "" if steps.numbered else " A guess: the marks have no step number, so they may not be steps."
     return Series(
-        _function_called(recording, steps) or steps.name, axis, steps.sizes[axis][rows], steps.start_ns[rows], "logical",
+        function_called(recording, steps) or steps.name, axis, steps.sizes[axis][rows], steps.start_ns[rows], "logical",
         not steps.numbered, evidence, recording, step_numbers=steps.number[rows] if steps.numbered else None,
         duration_ns=(steps.end_ns - steps.start_ns)[rows] if recording.framework == "tensorflow" else None,
     )  # fmt: skip
 
 
-def _function_called(recording: Recording, steps: Steps) -> str | None:
+def function_called(recording: Recording, steps: Steps) -> str | None:
     """The function that took the most time inside the marks."""
     calls = [(c.name, c.start_ns, c.end_ns - c.start_ns) for c in recording.steps if c.source == "function call"]
     calls += [] if calls else [(runs.name, runs.asked_ns, runs.end_ns - runs.start_ns) for runs in recording.executions]

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from analyzer.batches.annotations import function_called
 from analyzer.batches.axes import Call, find_axes
 from analyzer.batches.series import BATCH, Choice, Series
 from analyzer.model.intervals import Ints, ints
@@ -49,9 +50,10 @@ def sighted_series(recording: Recording) -> list[Series]:
                 f"A guess: in each step, the commonest first dimension on {seen.source} that changes between steps."
             )
             durations = steps.end_ns - steps.start_ns
+            name = function_called(recording, steps) or steps.name
             return [
                 Series(
-                    steps.name,
+                    name,
                     BATCH,
                     sizes,
                     steps.start_ns,

@@ -61,6 +61,7 @@ class Subject:
     multiple_of: int
     held: tuple[str, int] | None  # Another axis that varies, and the value it is held at.
     capacity_bytes: int | None = None
+    from_zero: bool = False  # What was held before each step is unknown, and not counted.
 
 
 class Forecast:

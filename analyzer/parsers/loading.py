@@ -142,7 +142,7 @@ class _Reader:
 
 def _distinct(recordings: Iterable[Recording]) -> list[Recording]:
     """Drop copies, and give each further capture of a host a name of its own, so that timelines never merge."""
-    copies = {(r.host if r.epoch_ns is None else "", r.epoch_ns, r.event_count): r for r in reversed(list(recordings))}
+    copies = {(r.host, r.epoch_ns, r.event_count): r for r in reversed(list(recordings))}
     seen: Counter[str] = Counter()
     distinct = sorted(copies.values(), key=lambda recording: (recording.host, recording.epoch_ns or (0, 0)))
     for recording in distinct:

@@ -7,6 +7,7 @@ from analyzer.model.errors import UsageError
 from analyzer.model.notice import Notice
 from analyzer.model.selection import Selection
 from analyzer.model.trace import Recording, TraceData
+from analyzer.parsers.messages import naming
 from analyzer.report import findings
 from analyzer.report.options import Options
 from analyzer.report.saved import SCHEMA_VERSION
@@ -77,7 +78,8 @@ def with_estimates(trace: TraceData, batch_size: int = 1) -> tuple[list[Recordin
         return trace.recordings, []
     from analyzer.grappler import estimate_pools
 
-    pools, notices = estimate_pools(max(trace.graphs, key=lambda graph: len(graph.nodes)), batch_size)
+    with naming(trace.source):
+        pools, notices = estimate_pools(max(trace.graphs, key=lambda graph: len(graph.nodes)), batch_size)
     return [*trace.recordings, Recording("", pools=pools, framework="tensorflow")], notices
 
 

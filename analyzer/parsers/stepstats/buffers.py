@@ -74,7 +74,8 @@ class _Step:
         self._results[node.name].append(results)
         for use in node.uses:
             if use.allocator not in self._recorded and use.peak_bytes > use.live_bytes:
-                self._add(node, use.allocator, "scratch", use.peak_bytes - use.live_bytes)
+                scratch = self._add(node, use.allocator, "scratch", use.peak_bytes - use.live_bytes)
+                scratch.end_ns = node.counter_read_ns
         variable = node.inputs[0] if node.inputs else ""
         if node.op == "ReadVariableOp" and results:
             self._variables[variable] = results.get(0) or next(iter(results.values()))

@@ -83,5 +83,5 @@ def fit_blocks(forecast: Json) -> list[Block]:
         trusted = forecast["trusted_size"]
         known = f" {trusted:,} fits, and the evidence reaches no further." if fit["size"] > trusted else ""
         answer = f"The largest size for {limit} cannot be known from this trace.{known}"
-        detail = f"A rough guide is {fit['size']:,}. Record sizes {listed([f'{size:,}' for size in fit['sizes_to_record']])}, and ask again."
+        detail = f"A rough guide is {fit['size']:,}. Record sizes {listed([str(size) for size in fit['sizes_to_record']])}, and ask again."
     return [Heading(subject(forecast)), Paragraph(answer, "strong"), Paragraph(detail + multiple), _evidence(forecast)]

@@ -26,6 +26,10 @@ _LEFT_OUT = {
         "It covers this program's own buffers. It leaves out other resident programs and arrays, batches in flight, "
         "library workspaces and the runtime's own memory."
     ),
+    "from zero": (
+        "It covers only what a step allocates: variables, optimizer state and fed arrays come on top, since this "
+        "allocator does not say what it held before."
+    ),
     "measured": (
         "It covers all that this allocator held, and takes what it held before the step as fixed. It leaves out other "
         "processes, memory that libraries take directly, and fragmentation."
@@ -87,9 +91,16 @@ def _measured(axes: list[Series], selection: Selection) -> Iterator[Forecast]:
     held = other and (other.axis, max((held for _, held in points.values()), default=1))
     for pool in series.recording.pools:
         if selection.has_pool(pool) and not pool.lower_bound and pool.device != "pinned host":
-            capacity = pool.capacity_bytes
             subject = Subject(
-                series.name, series.axis, pool.basis, pool.host, pool.device, series.multiple_of, held, capacity
+                series.name,
+                series.axis,
+                pool.basis,
+                pool.host,
+                pool.device,
+                series.multiple_of,
+                held,
+                pool.capacity_bytes,
+                pool.baseline_bytes is None,
             )
             levels = pool_levels(pool)
             if found := from_steps(subject, pool, levels, step_levels(pool, levels, steps), points):
@@ -123,7 +134,9 @@ def forecast_section(forecast: Forecast, options: Options) -> Json:
         "terms": {"size": furthest, "fixed_bytes": fixed, "linear_bytes": linear, "square_bytes": square},
         "dominant": _dominant(forecast, furthest),
         "fit": fit,
-        "leaves_out": _LEFT_OUT["compiled" if subject.basis == "compiled" else "measured"],
+        "leaves_out": _LEFT_OUT[
+            "compiled" if subject.basis == "compiled" else "from zero" if subject.from_zero else "measured"
+        ],
     }
 
 
@@ -150,7 +163,8 @@ def _fit(forecast: Forecast, limit: int, given: bool) -> Json:
 
 def _sizes_to_record(largest: int, multiple: int) -> list[int]:
     """Two sizes from which `largest` is within the trusted reach."""
-    first = max(1, -(-largest // (4 * multiple))) * multiple
+    first = 1 << max(0, (largest // (4 * multiple)).bit_length() - 1)
+    first *= multiple
     return [first, 2 * first]
 
 
@@ -168,7 +182,7 @@ def forecast_notices(
                 cause = f"is over {TRUSTED_REACH} times the largest size seen ({forecast.largest:,})"
             else:
                 cause = "rests on buffers whose growth the sizes seen do not confirm"
-            advice = listed([f"{size:,}" for size in _sizes_to_record(max(doubtful), forecast.subject.multiple_of)])
+            advice = listed([str(size) for size in _sizes_to_record(max(doubtful), forecast.subject.multiple_of)])
             message = f"{section['name']}: the peak at {max(doubtful):,} cannot be known, because it {cause}. Its range is only a rough guide. Record sizes {advice}."
             notices.append(Notice("uncertain_forecast", message))
     return list(dict.fromkeys(notices))

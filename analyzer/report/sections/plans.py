@@ -100,7 +100,7 @@ def series_plan(series: Series, forecasts: Sequence[Forecast], options: Options)
         compilations,
         cost=timing[0] if isinstance(timing, tuple) else cost,
         max_waste=options.max_waste,
-        in_use=np.unique(series.physical).tolist(),
+        in_use=np.unique(series.physical).tolist() if sizes is series.sizes else None,
         target=options.target or ("jax" if series.recording.framework == "jax" else None),
         **constraints,
     )

@@ -1,0 +1,113 @@
+import pytest
+
+import analyzer
+from analyzer.forecast.laws import Laws, Sample
+from analyzer.model.intervals import Owner
+from tests.builders import Profile, hlo
+
+
+def forecast(path, **options):
+    report = analyzer.analyze(path, **options).to_dict()
+    return report["forecast"], [notice["code"] for notice in report["notices"]]
+
+
+def test_attention_is_predicted_at_two_four_and_eight_times_the_length(fixtures, truth):
+    true = {
+        int(n): m["argument_bytes"] + m["output_bytes"] + m["temp_bytes"]
+        for n, m in truth("jax/attention")["at_length"].items()
+    }
+    (found,), _ = forecast(fixtures / "jax/attention", predict=list(true))
+    assert found["axis"] == "sequence"
+    for point in found["points"]:
+        assert point["peak_bytes"] == pytest.approx(true[point["size"]], rel=0.1)
+        assert point["low_bytes"] <= true[point["size"]] <= point["required_bytes"]
+        assert point["confident"] and point["high_bytes"] <= 1.5 * point["low_bytes"]
+    assert found["terms"]["square_bytes"] > 0.8 * true[224]
+    assert found["dominant"][0]["power"] == 2
+
+
+def test_two_small_steps_predict_a_larger_one_that_was_measured(fixtures, truth):
+    known = truth("tensorflow/session")
+    by_size = sorted(zip(known["sizes"]["Session.run"], known["step_peak_bytes"], range(4), strict=True))
+    files = [fixtures / f"tensorflow/session/step{number}.runmetadata.pb" for _, _, number in by_size[:2]]
+    size, peak, _ = by_size[-1]
+    (found,), _ = forecast(files, predict=[size])
+    (point,) = found["points"]
+    assert point["low_bytes"] <= peak <= point["high_bytes"]
+    assert point["peak_bytes"] == pytest.approx(peak, rel=0.1)
+
+
+def stepped(tmp_path, buffers, sizes=(3, 5, 7)):
+    """Marked steps that each allocate and free `buffers(size)`, on top of 1,000 bytes."""
+    profile = Profile()
+    for number, size in enumerate(sizes):
+        made = [(address, count, f"op{address}") for address, count in enumerate(buffers(size))]
+        profile.event("train", 1000 * number + 1, 900, step_num=number, batch_size=size)
+        profile.memory([*made, *((address, -count) for address, count, _ in made)], 1000, start=1000 * number + 10)
+    return profile.save(tmp_path)
+
+
+def test_allocations_with_no_shape_are_scaled_by_their_bytes(tmp_path):
+    (found,), _ = forecast(stepped(tmp_path, lambda n: [640, 64 * n, 16 * n * n, 100 + 8 * n]), predict=[56])
+    assert found["points"][0]["peak_bytes"] == 1000 + 640 + 64 * 56 + 16 * 56**2 + 100 + 8 * 56
+
+
+def test_a_buffer_for_each_position_is_not_forecast_with_confidence(tmp_path):
+    (found,), codes = forecast(stepped(tmp_path, lambda n: [4096] * n), predict=[28])
+    assert not found["points"][0]["confident"]
+    assert "uncertain_forecast" in codes
+
+
+def test_far_beyond_the_evidence_is_not_confident(fixtures):
+    (found,), codes = forecast(fixtures / "jax/poisson", predict=[248, 249])
+    assert [point["confident"] for point in found["points"]] == [True, False]
+    assert "uncertain_forecast" in codes
+
+
+def test_one_size_gives_no_figure(fixtures):
+    found, codes = forecast(fixtures / "jax/dump", predict=[64])
+    assert found == []
+    assert "no_forecast" in codes
+
+
+def test_the_batch_is_forecast_at_the_longest_length_seen(tmp_path):
+    profile = Profile()
+    for number, (size, length) in enumerate([(9, 5), (4, 22), (7, 13)]):
+        profile.program(number, hlo(x=(size, length)))
+    (found,), _ = forecast(profile.save(tmp_path), predict=[30])
+    assert (found["axis"], found["held"]) == ("batch", {"axis": "sequence", "size": 22})
+    assert found["points"][0]["peak_bytes"] == 4 * 30 * 22 + 4
+
+
+def test_the_fit_is_a_multiple_of_the_sharding(fixtures):
+    (found,), _ = forecast(fixtures / "jax/sharded", memory="2MiB")
+    assert found["fit"]["size"] > 0 == found["fit"]["size"] % 4
+    assert found["fit"]["at"]["required_bytes"] <= 2 << 20
+
+
+def test_the_limit_defaults_to_the_capacity(tmp_path):
+    profile = Profile().memory([(1, 100)], bytes_available=49_904)
+    for size in (10, 20):
+        profile.program(size, hlo(x=(size, 250)))
+    (found,), _ = forecast(profile.save(tmp_path))
+    assert (found["fit"]["limit_bytes"], found["fit"]["size"]) == (50_004, 50)
+
+
+@pytest.mark.parametrize(
+    ("large", "small", "expected"),
+    [
+        ((48, 96), (48, 96), 48 * 96),
+        ((48, 96), (24, 96), 96 * 96),
+        ((48, 48), (24, 24), 96 * 96),
+        ((47, 8), (23, 8), 95 * 8),
+        ((8, 96), (48, 8), 8 * 192),
+    ],
+    ids=["weight as wide as the size", "activation", "square", "shifted labels", "flattened and transposed"],
+)
+def test_a_dimension_scales_only_if_another_size_shows_it(large, small, expected):
+    owners = [Owner("t", "temporary", shape=shape) for shape in (large, small)]
+    reference, witness = (
+        Sample((size, 1), [(o, o.shape[0] * o.shape[1])]) for size, o in zip((48, 24), owners, strict=True)
+    )
+    law = Laws(reference, [witness], 1).of(owners[0], large[0] * large[1])
+    assert sum(term * 96**power for power, term in enumerate(law.polynomial)) == pytest.approx(expected)

@@ -1,0 +1,56 @@
+"""Coverage-guided fuzzing with atheris: `make fuzz`. Keep each finding as a small test in test_damage.py."""
+
+import random
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["analyzer"]):
+    import analyzer.grappler
+    import analyzer.report.api  # noqa: F401
+    from tests.fuzz import mutations
+    from tests.fuzz.subject import SEEDS, reports_or_refuses
+
+from analyzer import TraceError
+from analyzer.parsers.registry import recognise
+
+SCHEMAS = {
+    "XSpace": "XSpace",
+    "RunMetadata": "RunMetadata",
+    "HloProto": "HloProto",
+    "GraphDef": "GraphDef",
+    "pprof": "Pprof",
+}
+
+
+def mutate(data, max_size, seed):
+    """Changed bytes seldom decode, so half of the changes are made to the decoded message."""
+    chance = random.Random(seed)
+    try:
+        name = SCHEMAS.get(recognise(data[:65536], "").name)
+        if name and chance.random() < 0.5:
+            return mutations.damage_meaning(data, name, chance)[:max_size]
+    except TraceError:
+        pass
+    return atheris.Mutate(data, max_size)
+
+
+def main():
+    warnings.simplefilter("error", RuntimeWarning)
+    corpus = Path(sys.argv[1])
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, file in enumerate(SEEDS):
+        (corpus / f"seed{number}").write_bytes(mutations.content(file))
+    with tempfile.TemporaryDirectory() as scratch:
+        flags = ["-timeout=30", "-rss_limit_mb=2048", "-max_len=400000", f"-artifact_prefix={corpus}-"]
+        atheris.Setup(
+            [*sys.argv, *flags], lambda data: reports_or_refuses(Path(scratch, "input"), data), custom_mutator=mutate
+        )
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
