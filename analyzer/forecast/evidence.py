@@ -14,8 +14,10 @@ from analyzer.model.program import Placed, Program
 
 # docs/benchmarks.md has the errors that these must cover.
 _COMPILED = Margins(below=0.10, above=0.11, square_above=0.45)
-_MEASURED = Margins(below=0.22, above=0.14, square_above=0.14)
+_MEASURED = Margins(below=0.15, above=0.12, square_above=0.12)
 _WITNESSES = 3
+_HELD = ("baseline", "variable", "constant")
+_CHUNK_BYTES = 256  # BFC rounds every request up to a multiple of this.
 
 
 def _ranked(points: Sequence[Point]) -> list[Point]:
@@ -58,7 +60,7 @@ def from_programs(subject: Subject, programs: Sequence[Program], points: Sequenc
     seen, packing = [], [1.0]
     for (size, held), (_, space) in compiled.items():
         peak = int(space.intervals.levels().max())
-        seen += [Seen(size, peak, peak, space.total_bytes)] if held == other else []
+        seen += [Seen(size, peak, peak, space.total_bytes, 0)] if held == other else []
         if (size, held) == ranked[0]:
             packing.append(space.temp_bytes / max(1, peak - (space.total_bytes - space.temp_bytes)))
     return Forecast(
@@ -77,34 +79,69 @@ def from_steps(
     if not ranked:
         return None
     other = max(other for _, other in by_point)
-    table = pool.intervals
-    worst = [max(by_point[point], key=lambda step: steps.peak_bytes[step]) for point in ranked]
-    spans = [(int(steps.first_tick[step]), int(steps.last_tick[step]) + 1) for step in worst]
-    present = [np.flatnonzero((table.start < end) & (table.end > start) & (table.size > 0)) for start, end in spans]
-    buffers = [
-        list(zip([table.owners[o] for o in table.owner[own].tolist()], table.size[own].tolist(), strict=True))
-        for own in present
+    worst = {point: max(own, key=lambda step: steps.peak_bytes[step]) for point, own in by_point.items()}
+    measured = [
+        _Step(pool, levels, int(steps.first_tick[worst[p]]), int(steps.last_tick[worst[p]]) + 1) for p in ranked
     ]
-    reference, *witnesses = (Sample(point, own) for point, own in zip(ranked, buffers, strict=True))
-    laws = Laws(reference, witnesses, other)
-    (first, last), own = spans[0], present[0]
-    starts, ends = (np.clip(edge[own], first, last) - first for edge in (table.start, table.end))
+    reference, *witnesses = (
+        Sample(point, ((owner, size) for owner, size, _, _ in step.buffers))
+        for point, step in zip(ranked, measured, strict=True)
+    )
+    laws, step = Laws(reference, witnesses, other), measured[0]
     rows = [
-        _fixed(owner, size, start, end)
-        if owner == BASELINE
-        else Row(owner, laws.of(owner, size), start, end, owner.kind in ("variable", "constant"))
-        for (owner, size), start, end in zip(buffers[0], starts.tolist(), ends.tolist(), strict=True)
+        Row(
+            owner,
+            _power_law(size, 0, 1, True) if owner == BASELINE else laws.of(owner, size),
+            start,
+            end,
+            owner.kind in _HELD,
+        )
+        for owner, size, start, end in step.buffers
     ]
-    tick = first + int(levels[first:last].argmax())
-    reserved = 0 if pool.reserved is None else int(pool.reserved[tick])
-    unexplained = int(levels[tick]) - reserved - int(table.size[table.live_rows(tick)].sum())
-    # A runtime reserves room for a program's temporaries, which grow. Nothing tells how, so they are taken to be linear.
-    for owner, size in ((RESERVED, reserved), (REMAINDER, max(unexplained, 0))):
-        rows.append(Row(owner, Law(np.eye(DEGREE + 1)[1] * size / ranked[0][0], False), 0, last - first))
-    peaks = {size: steps.peak_bytes[own] for (size, held), own in by_point.items() if held == other and size > 0}
-    seen = [Seen(size, int(own.max()), int(own.min()), int(own.max())) for size, own in peaks.items()]
-    return Forecast(subject, rows, last - first, seen, max(size for size, _ in by_point), _MEASURED)
+    # A runtime reserves room for temporaries, which grow. Nothing tells how, so they are taken to be linear.
+    for owner, size in ((RESERVED, step.reserved), (REMAINDER, max(step.unexplained, 0))):
+        rows.append(Row(owner, _power_law(size, 1, ranked[0][0], False), 0, step.ticks))
+    # A fed array that had to be copied is in use before the first op, and so looks like part of the baseline.
+    slopes = [
+        (step.held - own.held) / (ranked[0][0] - p[0])
+        for p, own in zip(ranked, measured, strict=True)
+        if p[0] != ranked[0][0]
+    ]
+    if (slope := min(slopes, default=0)) > 0:
+        rows.append(Row(BASELINE, Law(np.array([-slope * ranked[0][0], slope, 0, 0]), True), 0, step.ticks))
+    slack = {point: step.slack for point, step in zip(ranked, measured, strict=True)}
+    peaks = {point: steps.peak_bytes[own] for point, own in by_point.items() if point[1] == other and point[0] > 0}
+    seen = [Seen(p[0], int(own.max()), int(own.min()), int(own.max()), slack.get(p)) for p, own in peaks.items()]
+    shares = [step.slack / max(1, step.peak - step.held - step.slack) for step in measured]
+    margins = _MEASURED._replace(usual_slack=float(np.mean(shares)), most_slack=max(shares))
+    return Forecast(subject, rows, step.ticks, seen, max(size for size, _ in by_point), margins)
 
 
-def _fixed(owner: Owner, size: int, start: int, end: int) -> Row:
-    return Row(owner, Law(np.eye(DEGREE + 1)[0] * size, True), start, end, True)
+class _Step:
+    """The buffers of one measured step, as (owner, bytes, start, end), each without its slack.
+
+    BFC hands over a whole free chunk of up to twice the request. That is luck, and follows no law.
+    """
+
+    def __init__(self, pool: Pool, levels: Ints, first: int, last: int) -> None:
+        table, tick = pool.intervals, first + int(levels[first:last].argmax())
+        rows = np.flatnonzero((table.start < last) & (table.end > first) & (table.size > 0))
+        starts, ends = (np.clip(edge[rows], first, last) - first for edge in (table.start, table.end))
+        self.ticks, self.peak, self.slack, self.held = last - first, int(levels[tick]), 0, 0
+        self.reserved = 0 if pool.reserved is None else int(pool.reserved[tick])
+        self.unexplained = self.peak - self.reserved - int(table.size[table.live_rows(tick)].sum())
+        self.buffers = []
+        for index, size, start, end in zip(
+            *(c.tolist() for c in (table.owner[rows], table.size[rows], starts, ends)), strict=True
+        ):
+            owner = table.owners[index]
+            slack = 0 if owner.kind in _HELD else min(owner.padding_bytes or 0, size) // _CHUNK_BYTES * _CHUNK_BYTES
+            if start <= tick - first < end:
+                self.slack += slack
+                self.held += size * (owner.kind in _HELD)
+            owner = owner._replace(padding_bytes=(owner.padding_bytes or 0) - slack) if slack else owner
+            self.buffers.append((owner, size - slack, start, end))
+
+
+def _power_law(size_bytes: int, power: int, at: int, confirmed: bool) -> Law:
+    return Law(np.eye(DEGREE + 1)[power] * size_bytes / at**power, confirmed)

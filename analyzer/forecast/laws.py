@@ -145,7 +145,9 @@ class Laws:
                 return Law(_padded([size - slope * at, slope]), True)
         scaled = [dim == at for dim in shape]
         if not any(scaled):
-            first = next((n for n, dim in enumerate(shape) if dim % at == 0 or owner.shape is None), None)
+            # One that differs between sizes by no rule depends on the data, as the rows of a sparse update do.
+            varies = owner.shape is None or any(other != asked for _, other in seen)
+            first = next((n for n, dim in enumerate(shape) if dim % at == 0 or varies), None)
             scaled = [n == first for n in range(len(shape))]
         power = min(2, sum(scaled))
         return Law(_padded([0.0] * power + [size / at**power * (self._other / self._point[1] if power else 1)]), False)

@@ -15,6 +15,7 @@ from analyzer.model.limits import MAX_BUFFER_BYTES
 TRUSTED_REACH = 8  # Times the largest size seen. Accuracy has been measured up to here.
 _WIDENING_PER_DOUBLING = 0.15  # Beyond that reach.
 _MAX_MISFIT = 0.25
+_SIZES_CHECKED = 8
 _MAX_LODGERS = 1000
 
 
@@ -24,6 +25,8 @@ class Margins(NamedTuple):
     below: float
     above: float
     square_above: float  # At the trusted reach. XLA stops fusing a broadcast once it is large, which adds a square.
+    usual_slack: float = 0  # What an allocator gave beyond the requests, as a share of them.
+    most_slack: float = 0
 
 
 class Row(NamedTuple):
@@ -40,6 +43,7 @@ class Seen(NamedTuple):
     peak_bytes: int
     lowest_peak_bytes: int  # Steps of one size differ when ops run in parallel.
     required_bytes: int
+    slack_bytes: int | None  # Of the peak. None for a size that was not examined.
 
 
 class Estimate(NamedTuple):
@@ -85,8 +89,9 @@ class Forecast:
         self._confirmed = np.array([row.law.confirmed for row in rows], dtype=bool)
         self._ticks, self._margins, self._packing = ticks, margins, packing
         # How well the laws give back the sizes that were seen. A loop that runs once for each position fails here.
-        misfits = [abs(self._sweep(s.size)[0] - s.peak_bytes) / max(1, self._sweep(largest)[0]) for s in self.seen]
-        self.misfit = max(misfits, default=0.0)
+        examined = [(s.size, s.peak_bytes - s.slack_bytes) for s in self.seen if s.slack_bytes is not None]
+        misses = [abs(self._sweep(size)[0] - peak) for size, peak in examined[-_SIZES_CHECKED:]]
+        self.misfit = max(misses, default=0) / max(1, self._sweep(largest)[0])
 
     def _intervals(self, size: int) -> Intervals:
         limit = min(MAX_BUFFER_BYTES, 2**61 // max(1, len(self._owners)))
@@ -130,11 +135,12 @@ class Forecast:
         beyond = _WIDENING_PER_DOUBLING * max(0.0, math.log2(max(size, 1) / (TRUSTED_REACH * self.largest)))
         doubt = max(self.misfit - self._margins.above, 0) * peak + max(unconfirmed - 0.1 * peak, 0) / 2
         square = int(sizes[(self.powers(rows) > 1) & ~self._exact[rows]].sum())
-        below, above, square_above = self._margins
+        below, above, square_above, usual_slack, most_slack = self._margins
+        asked, peak = peak - exact, peak + round((peak - exact) * usual_slack)
         extra = square * (square_above - above) * min(1, size / (TRUSTED_REACH * self.largest))
-        high = peak + (peak - exact) * above + extra
-        # The range leans upwards where squares dominate, so as to stay within half as much again.
-        low = max(peak - (peak - exact) * below, min(high / 1.49, peak))
+        high = exact + asked * (1 + above + most_slack) + extra
+        # The range leans upwards where squares or slack dominate, so as to stay within half as much again.
+        low = max(exact + asked * (1 - below), min(high / 1.49, exact + asked))
         low, high = exact + (low - exact) / (1 + beyond) - doubt, high + (peak - exact) * beyond + doubt
         required = exact + (high - exact) * self._packing
         confident = not beyond and self.misfit <= _MAX_MISFIT and high <= 1.5 * low
@@ -144,7 +150,7 @@ class Forecast:
         """The bytes of the peak at a size that are fixed, that grow with it, and that grow with its square or faster."""
         _, rows, sizes = self._sweep(size)
         power = np.minimum(self.powers(rows), 2)
-        return np.bincount(power, sizes, minlength=3)
+        return np.bincount(power, sizes * np.where(self._exact[rows], 1, 1 + self._margins.usual_slack), minlength=3)
 
     def powers(self, rows: Ints) -> Ints:
         return ints(((self._polynomials[rows] != 0) * np.arange(DEGREE + 1)).max(axis=1, initial=0))

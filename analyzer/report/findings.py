@@ -72,7 +72,7 @@ def _dominant(holder: Json) -> Iterator[Ranked]:
     largest, peak = tensors[:3], holder["peak_bytes"]
     size = sum(row["bytes"] for row in largest)
     if len(tensors) > 6 and size >= max(0.6 * peak, _SMALLEST_WORTH_SAVING):
-        where = holder.get("name") or pool_name(holder)
+        where = holder.get("function") or pool_name(holder)
         described = [
             f"{shortened(r['name'], 60)} ({format_bytes(r['bytes'])}{', ' + r['source'] if r['source'] else ''})"
             for r in largest
@@ -84,7 +84,7 @@ def _dominant(holder: Json) -> Iterator[Ranked]:
 
 
 def _of_program(program: Json) -> Iterator[Ranked]:
-    name, peak = program["name"], program["peak_bytes"]
+    name, peak = program["function"], program["peak_bytes"]
     worth = max(0.1 * peak, _SMALLEST_WORTH_SAVING)
     parameters = sorted(
         (p for p in program["parameters"] if p["bytes_per_device"] and not p["memory_space"]),

@@ -114,7 +114,8 @@ class Module:
         if not frame:
             return source_line(metadata.source_file, metadata.source_line) if metadata.source_file else None
         if frame not in self._sources:
-            stack = self.stack(frame)
+            # TensorFlow keeps one frame for each op, and it is the same line of its own every time.
+            stack = [entry for entry in self.stack(frame) if "tensorflow/python/framework" not in entry[0]]
             chosen = next((entry for entry in stack if not is_library(entry[0])), stack[0] if stack else None)
             self._sources[frame] = chosen and source_line(chosen[0], chosen[2])
         return self._sources[frame]

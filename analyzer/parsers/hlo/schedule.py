@@ -1,6 +1,7 @@
 """Lifetimes of buffers rebuilt from the schedule: each lives from its definition to its last use."""
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -12,6 +13,7 @@ Index = tuple[int, ...]
 Value = dict[Index, frozenset[int]]  # The buffers that may be at each place in an instruction's result.
 
 _PASS_THROUGH = ("bitcast", "opt-barrier", "add-dependency", "domain", "all-reduce-done")
+_REARRANGING = re.compile("dot|convolution|transpose|copy|reverse|reduce|gather|scatter|slice|concatenate|pad|custom")
 _IN_FLIGHT: Index = (-1,)  # Where an asynchronous op keeps its operands until it is done.
 
 
@@ -28,18 +30,45 @@ def static_kind(allocation: Message) -> str:
 def place(module: Module, allocations: list[Message]) -> Placement:
     last_use = _last_uses(module)
     length = max(1, len(module.schedule))
+    in_place = _would_be_overwritten(module, allocations, last_use)
     placed = []
     for allocation in allocations:
         slots = defaultdict(list)
         for assigned in allocation.assigned:
             buffer = module.buffer(assigned.logical_buffer_id)
             start = module.defined_at(buffer) or 0
-            end = max(start, last_use.get(buffer.id, 0)) + 1
+            end = max(start, last_use.get(buffer.id, 0) - (buffer.id in in_place)) + 1
             kind = static_kind(allocation) if is_static(allocation) else "temporary"
             row = Placed(module.owner(buffer, kind), buffer.size, allocation.index, assigned.offset, start, end)
             slots[assigned.offset].append(row)
         placed += [row for sharers in slots.values() for row in _counted_once(sharers)]
     return Placement(placed, {item.index: item.size for item in allocations if is_static(item)}, length)
+
+
+def _would_be_overwritten(module: Module, allocations: list[Message], last_use: dict[int, int]) -> set[int]:
+    """Temporaries that their last user would overwrite in place, had one of the two not borrowed an output."""
+    home = {item.logical_buffer_id: allocation for allocation in allocations for item in allocation.assigned}
+    made_at = {module.defined_at(module.buffer(key)): key for key in home}
+    overwritten = {}
+    for key, position in last_use.items() if any(map(is_static, allocations)) else ():
+        result = made_at.get(position)
+        if key not in home or result is None or result == key or not (is_static(home[key]) or is_static(home[result])):
+            continue
+        user, maker = module.schedule[position].instruction, module.defined_at(module.buffer(key))
+        source = module.schedule[maker or 0].instruction
+        if (
+            source.opcode not in ("parameter", "constant")
+            and source.shape == user.shape
+            and _is_elementwise(module, user)
+        ):
+            overwritten[result] = key
+    return set(overwritten.values())
+
+
+def _is_elementwise(module: Module, instruction: Message) -> bool:
+    fused = [module.computations[key] for key in instruction.called_computation_ids if key in module.computations]
+    inner = [inner.opcode for computation in fused for inner in computation.instructions]
+    return instruction.opcode == "fusion" and not any(map(_REARRANGING.search, inner))
 
 
 def _counted_once(sharers: list[Placed]) -> Iterator[Placed]:

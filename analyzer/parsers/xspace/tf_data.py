@@ -176,7 +176,8 @@ def _count_batches(iterators: Events) -> Observed | None:
     following = np.full(len(batchers), -1)
     following[order[:-1]] = np.where(identity[order[1:]] == identity[order[:-1]], order[1:], -1)
     # With no later call in the trace, a full batch and one that is one short look the same. Full is likelier.
-    full = (asked == configured) & (lookup(asked, following, 1) > 0)
+    # With batches of one it is not: each window's last call asks once, and meets the end.
+    full = (asked == configured) & np.where(following < 0, configured > 1, lookup(asked, following) > 0)
     sizes = np.where(full, configured, asked - 1)
     drops, texts = batchers.texts("drop_remainder")
     kept = (sizes > 0) & (full | ~np.array([text == "true" for text in texts], dtype=bool)[drops])

@@ -28,7 +28,7 @@ def peak_blocks(report: Json) -> list[Block]:
     if programs:
         ran = [program for program in programs if program["runs"] != 0] or programs
         largest = ran[0]
-        title = f"{largest['name']} ({largest['id']}) peaks at {format_bytes(largest['peak_bytes'])} on each device, as compiled, and needs {format_bytes(largest['total_bytes'])}."
+        title = f"{largest['function']} ({largest['id']}) peaks at {format_bytes(largest['peak_bytes'])} on each device, as compiled, and needs {format_bytes(largest['total_bytes'])}."
         title += (
             f" It is the largest of {counted(len(ran), 'program')}{' that ran' if largest['runs'] else ''}."
             if len(programs) > 1
@@ -107,7 +107,7 @@ def detail_blocks(report: Json) -> list[Block]:
         largest = next((program for program in programs if program["runs"] != 0), programs[0])
         blocks += [Heading("Programs (compiled, for each device)"), _program_table(programs)]
         blocks += [
-            Paragraph(f"The peak of {largest['name']} ({largest['id']}):", "strong"),
+            Paragraph(f"The peak of {largest['function']} ({largest['id']}):", "strong"),
             *_groupings(largest),
             *_shardings(largest),
         ]
@@ -194,7 +194,7 @@ def _program_table(programs: list[Json]) -> Table:
     keys = ("peak_bytes", "total_bytes", "argument_bytes", "output_bytes", "temp_bytes")
     rows = [
         [
-            f"{shortened(p['name'], 28)} ({p['id']})",
+            f"{shortened(p['function'], 28)} ({p['id']})",
             "" if p["runs"] is None else f"{p['runs']:,}",
             *(format_bytes(p[key]) for key in keys),
         ]

@@ -12,6 +12,7 @@ from analyzer.display.names import listed
 from analyzer.display.units import format_bytes
 from analyzer.forecast.evidence import from_programs, from_steps
 from analyzer.forecast.scaling import TRUSTED_REACH, Estimate, Forecast, Subject
+from analyzer.memory.growth import find_growth
 from analyzer.memory.timeline import pool_levels, step_levels
 from analyzer.model.notice import Notice
 from analyzer.model.selection import Selection
@@ -103,7 +104,9 @@ def _measured(axes: list[Series], selection: Selection) -> Iterator[Forecast]:
                 pool.baseline_bytes is None,
             )
             levels = pool_levels(pool)
-            if found := from_steps(subject, pool, levels, step_levels(pool, levels, steps), points):
+            by_step = step_levels(pool, levels, steps)
+            # No size fits for long in a pool that grows with every step.
+            if not find_growth(pool, by_step) and (found := from_steps(subject, pool, levels, by_step, points)):
                 yield found
 
 
@@ -194,10 +197,10 @@ def why_no_forecast(batches: Batches, programs: list[Json]) -> str:
     if not sizes:
         return (
             "No peak at another size can be known: it takes XLA programs, or complete memory events with one batch a "
-            "step, for one function at two sizes or more (docs/recording.md)."
+            "step and no leak, for one function at two sizes or more (docs/recording.md)."
         )
     name, size = sizes[0]
-    needs = next((f", where it needs {format_bytes(p['total_bytes'])}" for p in programs if p["name"] == name), "")
+    needs = next((f", where it needs {format_bytes(p['total_bytes'])}" for p in programs if p["function"] == name), "")
     return (
         f"{name} has one size in the trace ({size:,}{needs}), and one size cannot tell what is fixed from what grows. "
         f"Record or compile it at {2 * max(size, 1):,} and {3 * max(size, 1):,} as well."

@@ -41,6 +41,7 @@ def _program(program: Program, host: str, runs: int | None) -> Json:
     main = program.main
     section: Json = {
         "name": program.name,
+        "function": program.function,
         "id": program.id,
         "host": host,
         "basis": "compiled",
@@ -107,7 +108,7 @@ def measured_and_compiled(memory: list[Json], programs: list[Json]) -> list[Json
             "host": pool["host"],
             "device": pool["device"],
             "measured_peak_bytes": pool["peak_bytes"],
-            "program": largest["name"],
+            "program": largest["function"],
             "program_id": largest["id"],
             "compiled_peak_bytes": largest["peak_bytes"],
             "compiled_total_bytes": largest["total_bytes"],

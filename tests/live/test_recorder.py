@@ -1,0 +1,57 @@
+import json
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import analyzer
+
+SIZES = [5, 17, 9, 30]
+
+
+@jax.jit
+def train_step(weights, x):
+    return weights - jax.grad(lambda w: jnp.tanh(x @ w).sum())(weights)
+
+
+def test_jax_steps_that_are_padded_and_never_waited_for():
+    weights = jnp.ones((64, 512))
+    with analyzer.record("jax") as recorder:
+        for size in SIZES:
+            with recorder.step(np.int64(size)):
+                weights = train_step(weights, np.ones((-(-size // 16) * 16, 64), np.float32))
+    (series,) = recorder.report.to_dict()["batches"]
+    assert (series["name"], series["sizes"], series["padded_sizes"]) == ("jit_train_step", SIZES, [16, 32, 16, 32])
+
+
+def test_the_profile_survives_a_crash(tmp_path):
+    with pytest.raises(MemoryError), analyzer.record("jax", tmp_path) as recorder, recorder.step(7, sequence_length=3):
+        raise MemoryError
+    assert [(s["axis"], s["sizes"]) for s in recorder.report.to_dict()["batches"]] == [
+        ("batch", [7]),
+        ("sequence", [3]),
+    ]
+
+
+TENSORFLOW_USER = f"""
+import json, analyzer
+with analyzer.record("tensorflow") as recorder:
+    import tensorflow as tf
+    weights = tf.Variable(tf.ones((64, 512)))
+    for size in {SIZES}:
+        with recorder.step(size):
+            tf.tanh(tf.ones((size, 64)) @ weights)
+print(json.dumps([recorder.report.to_dict(), tf.config.experimental.get_memory_info("CPU:0")["peak"]]))
+"""
+
+
+def test_tensorflow_is_set_up_to_measure_on_cpu():
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("TF_")}
+    done = subprocess.run([sys.executable, "-c", TENSORFLOW_USER], env=environment, capture_output=True, check=True)
+    report, peak = json.loads(done.stdout)
+    assert [series["sizes"] for series in report["batches"]] == [SIZES]
+    assert [(pool["peak_bytes"], pool["lower_bound"]) for pool in report["memory"]] == [(peak, False)]
