@@ -45,10 +45,17 @@ def _marked(recording: Recording, steps: Steps, axis: str, rows: Ints) -> Series
     evidence += f" {len(steps.number) - len(rows):,} marks had none." if len(rows) < len(steps.number) else ""
     evidence += "" if steps.numbered else " A guess: the marks have no step number, so they may not be steps."
     return Series(
-        function_called(recording, steps) or steps.name, axis, steps.sizes[axis][rows], steps.start_ns[rows], "logical",
-        not steps.numbered, evidence, recording, step_numbers=steps.number[rows] if steps.numbered else None,
+        function_called(recording, steps) or steps.name,
+        axis,
+        steps.sizes[axis][rows],
+        steps.start_ns[rows],
+        "logical",
+        not steps.numbered,
+        evidence,
+        recording,
+        step_numbers=steps.number[rows] if steps.numbered else None,
         duration_ns=(steps.end_ns - steps.start_ns)[rows] if recording.framework == "tensorflow" else None,
-    )  # fmt: skip
+    )
 
 
 def function_called(recording: Recording, steps: Steps) -> str | None:

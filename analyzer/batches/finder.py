@@ -60,7 +60,10 @@ def find_batches(trace: TraceData, choice: Choice, selection: Selection) -> Batc
     merged = [merge_hosts(group) for group in groups.values()]
     notices = _notices(trace, merged)
     if helpers:
-        message = f"These look like single ops run outside jit, so they have no series unless named with --function: {', '.join(sorted(helpers)[:8])}."
+        message = (
+            "These look like single ops run outside jit, so they have no series unless named with --function: "
+            f"{', '.join(sorted(helpers)[:8])}."
+        )
         notices.append(Notice("helper_programs", message))
     return Batches(merged, by_host, functions, notices)
 

@@ -47,11 +47,12 @@ def _function(programs: list[Program], choice: Choice) -> Function:
     calls = [_call(program, mapped if is_pmap else [False] * len(mapped)) for program in programs]
     axes = find_axes(calls, choice)
     number = {name: index for index, name in enumerate(_names(first))}
-    multiples = [
-        first.replicas if first.replicas > 1 and axis.position == 0
-        else max(p.parameters[number[axis.tensor]].ways(axis.position + (is_pmap and mapped[number[axis.tensor]] and axis.position > 0)) for p in programs)
-        for axis in axes
-    ]  # fmt: skip
+    multiples = []
+    for axis in axes:
+        index = number[axis.tensor]
+        position = axis.position + (is_pmap and mapped[index] and axis.position > 0)  # Before two axes were merged.
+        ways = max(program.parameters[index].ways(position) for program in programs)
+        multiples.append(ways * first.replicas if axis.position == 0 else ways)
     doubts = {
         "the axis that pmap spreads over the devices was multiplied into the next": is_pmap or first.replicas > 1,
         "it is one of JAX's own helpers, not a function of the program": not any(p.user_code for p in programs),
@@ -123,7 +124,17 @@ def executed_series(recording: Recording, function: Function, known: set[Program
         evidence += f" {unsized:,} more runs had no readable size." if unsized else ""
         evidence += f" A guess: {doubt}." if doubt else ""
         series.append(
-            Series(function.name, axis.name, ints(axis.sizes)[call[rows]], asked[rows], "physical", bool(doubt), evidence, recording,
-                   multiple_of=multiple, duration_ns=(end - start)[rows])
-        )  # fmt: skip
+            Series(
+                function.name,
+                axis.name,
+                ints(axis.sizes)[call[rows]],
+                asked[rows],
+                "physical",
+                bool(doubt),
+                evidence,
+                recording,
+                multiple_of=multiple,
+                duration_ns=(end - start)[rows],
+            )
+        )
     return series

@@ -16,12 +16,11 @@ def fed_series(recording: Recording, choice: Choice) -> list[Series]:
     groups: dict[object, list[Feed]] = defaultdict(list)
     for feed in recording.feeds:
         groups[feed.function, frozenset((name, len(shape)) for name, shape in feed.shapes.items())].append(feed)
-    steps = recording.main_steps()
     series = []
     for feeds in groups.values():
         shapes = [dict(sorted(feed.shapes.items())) for feed in feeds]
         time_ns = ints([feed.time_ns for feed in feeds])
-        durations = steps and (steps.end_ns - steps.start_ns)[enclosing(steps.start_ns, steps.end_ns, time_ns)]
+        durations = ints([feed.duration_ns for feed in feeds])
         axes = find_axes([Call(own) for own in shapes], choice)
         for axis in axes:
             # Labels are a vector with an entry for each example, which settles even a size that never varies.
@@ -33,8 +32,18 @@ def fed_series(recording: Recording, choice: Choice) -> list[Series]:
             evidence = f"The size of {axis.describe()}, as fed to each of {len(feeds):,} traced steps."
             evidence += f" A guess: {doubt}." if doubt else ""
             series.append(
-                Series(feeds[0].function, axis.name, ints(axis.sizes), time_ns, "physical", bool(doubt), evidence, recording, duration_ns=durations)
-            )  # fmt: skip
+                Series(
+                    feeds[0].function,
+                    axis.name,
+                    ints(axis.sizes),
+                    time_ns,
+                    "physical",
+                    bool(doubt),
+                    evidence,
+                    recording,
+                    duration_ns=durations,
+                )
+            )
     return series
 
 

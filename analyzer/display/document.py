@@ -24,6 +24,10 @@ class Table(NamedTuple):
     columns: Sequence[str]  # A name that starts with ">" is a column of figures, set flush right.
     rows: Sequence[Sequence[str]]
 
+    def without_empty_columns(self) -> "Table":
+        kept = [number for number in range(len(self.columns)) if any(row[number] for row in self.rows)]
+        return Table([self.columns[n] for n in kept], [[row[n] for n in kept] for row in self.rows]) if kept else self
+
 
 Block = Heading | Paragraph | Bullets | Table
 _STYLES = {"plain": "", "strong": "bold", "quiet": "dim", "warning": "bold yellow"}

@@ -9,7 +9,7 @@ from analyzer.forecast.laws import DEGREE, Law, Laws, Point, Sample
 from analyzer.forecast.scaling import Forecast, Margins, Row, Seen, Subject
 from analyzer.memory.attribution import REMAINDER, RESERVED
 from analyzer.memory.timeline import StepLevels
-from analyzer.model.intervals import BASELINE, Ints, Owner, Pool
+from analyzer.model.intervals import BASELINE, Ints, Pool
 from analyzer.model.program import Placed, Program
 
 # docs/benchmarks.md has the errors that these must cover.
@@ -73,8 +73,8 @@ def from_steps(
 ) -> Forecast | None:
     """`points` has the size of each step that has one, by the step's index."""
     by_point: dict[Point, list[int]] = defaultdict(list)
-    for step, point in points.items():
-        by_point[point].append(step)
+    for index, point in points.items():
+        by_point[point].append(index)
     ranked = _ranked(list(by_point))
     if not ranked:
         return None

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from analyzer.forecast.laws import DEGREE, Law
 from analyzer.model.intervals import Basis, Intervals, Ints, Owner, ints
@@ -146,11 +145,12 @@ class Forecast:
         confident = not beyond and self.misfit <= _MAX_MISFIT and high <= 1.5 * low
         return Estimate(size, peak, max(exact, math.floor(low)), math.ceil(high), math.ceil(required), confident)
 
-    def terms(self, size: int) -> NDArray[np.float64]:
-        """The bytes of the peak at a size that are fixed, that grow with it, and that grow with its square or faster."""
+    def terms(self, size: int) -> list[int]:
+        """The bytes of the peak that are fixed, that grow with the size, and that grow with its square or faster."""
         _, rows, sizes = self._sweep(size)
         power = np.minimum(self.powers(rows), 2)
-        return np.bincount(power, sizes * np.where(self._exact[rows], 1, 1 + self._margins.usual_slack), minlength=3)
+        given = sizes * np.where(self._exact[rows], 1, 1 + self._margins.usual_slack)
+        return [round(given[power == degree].sum()) for degree in range(3)]
 
     def powers(self, rows: Ints) -> Ints:
         return ints(((self._polynomials[rows] != 0) * np.arange(DEGREE + 1)).max(axis=1, initial=0))

@@ -1,18 +1,20 @@
 """Step time as a function of size, from warm runs only."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from analyzer.model.intervals import Ints
 from analyzer.model.spans import rows_by_value
 
+Floats = np.typing.NDArray[np.float64]
 _MIN_SIZES, _MIN_WARM_RUNS = 3, 2
 _MIN_R_SQUARED = 0.8
 _SQUARE_GAIN = 0.25  # A square term must cut what a line leaves unexplained to this share.
 
 
-class StepTime(NamedTuple):
+@dataclass(frozen=True)
+class StepTime:
     """Seconds are `fixed + per_unit * size + per_square * size ** 2`, and no term is negative."""
 
     fixed: float
@@ -37,11 +39,11 @@ def fit_step_time(sizes: Ints, duration_ns: Ints) -> StepTime | str:
     curve = max(_fit(x, y, weights, powers) for powers in ((0, 1, 2), (0, 2), (1, 2)))
     r_squared, terms = curve if len(x) > _MIN_SIZES + 1 and 1 - curve[0] < _SQUARE_GAIN * (1 - line[0]) else line
     if r_squared < _MIN_R_SQUARED:
-        return f"the size explains only {max(r_squared, 0):.0%} of the variation in step time, and it takes {_MIN_R_SQUARED:.0%}"
+        return (
+            f"the size explains only {max(r_squared, 0):.0%} of the variation in step time, "
+            f"and it takes {_MIN_R_SQUARED:.0%}"
+        )
     return StepTime(terms[0], terms[1], terms[2], r_squared, sum(map(len, warm.values())))
-
-
-Floats = np.typing.NDArray[np.float64]
 
 
 def _fit(x: Floats, y: Floats, weights: Floats, powers: tuple[int, ...]) -> tuple[float, list[float]]:

@@ -62,6 +62,7 @@ class Feed(NamedTuple):
     """The inputs of one traced step."""
 
     time_ns: int
+    duration_ns: int
     shapes: dict[str, Shape]
     function: str  # Named after what the step fetched.
 

@@ -123,7 +123,7 @@ class Blob:
 def read_head(location: str) -> bytes:
     """The first bytes of a file's content, which is enough to recognise it."""
     with _open(location) as stream:
-        head = stream.read(HEAD_BYTES)
+        head: bytes = stream.read(HEAD_BYTES)
     if not head.startswith(_GZIP_MAGIC):
         return head
     try:

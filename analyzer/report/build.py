@@ -111,7 +111,8 @@ def _memory_notices(recordings: list[Recording], pools: list[Json], compiled: li
         notices.append(Notice("no_memory_events", message))
     if any(pool.lower_bound and pool.basis == "measured" for recording in recordings for pool in recording.pools):
         message = (
-            "The allocator mklcpu logs only large blocks, so its peak is a lower bound. Set TF_CPU_ALLOCATOR_USE_BFC=true "
+            "The allocator mklcpu logs only large blocks, so its peak is a lower bound. "
+            "Set TF_CPU_ALLOCATOR_USE_BFC=true "
             "and TF_ENABLE_ONEDNN_OPTS=0 before importing TensorFlow (docs/recording.md)."
         )
         notices.append(Notice("partial_memory_events", message))
@@ -119,17 +120,23 @@ def _memory_notices(recordings: list[Recording], pools: list[Json], compiled: li
         if pool["baseline_bytes"] is None and "bytes_held_before_and_not_counted" in pool["counts"]:
             seen = pool["counts"]["bytes_held_before_and_not_counted"]
             message = (
-                f"{pool['device']}: the peak counts from 0, because this allocator does not say what it held before the step. "
-                f"Variables{f' ({format_bytes(seen)} or more)' if seen else ''}, optimizer state and fed arrays come on top. "
+                f"{pool['device']}: the peak counts from 0, "
+                "because this allocator does not say what it held before the step. "
+                f"Variables{f' ({format_bytes(seen)} or more)' if seen else ''}, "
+                "optimizer state and fed arrays come on top. "
                 "On CPU, set TF_CPU_ALLOCATOR_USE_BFC=true to measure them."
             )
             notices.append(Notice("unknown_baseline", message))
         if lost := sum(pool["counts"].get(key, 0) for key in ("unmatched_frees", "addresses_reused_without_free")):
-            message = f"{pool['device']}: {lost:,} events have no partner. The peak is the allocator's own, but some owners may be wrong."
+            message = (
+                f"{pool['device']}: {lost:,} events have no partner. The peak is the allocator's own, "
+                "but some owners may be wrong."
+            )
             notices.append(Notice("unmatched_events", message))
     if rebuilt := sum(program["method"] == "schedule" for program in compiled):
         message = (
-            f"{rebuilt} programs have no heap trace, as after a load from the compilation cache. Their peaks were rebuilt "
+            f"{rebuilt} programs have no heap trace, as after a load from the compilation cache. "
+            "Their peaks were rebuilt "
             "from the schedule and may be a few percent high; their totals are exact."
         )
         notices.append(Notice("rebuilt_from_schedule", message))

@@ -51,24 +51,53 @@ def _questions(report: Json) -> list[tuple[str, str, str]]:
     lines = any(row["source"] for program in programs for row in program["live_at_peak"])
     count = report["compilations"]["count"]
     return [
-        ("What was the peak memory?", listed(list(dict.fromkeys(bases))), "it takes memory events, StepStats or XLA programs"),
+        (
+            "What was the peak memory?",
+            listed(list(dict.fromkeys(bases))),
+            "it takes memory events, StepStats or XLA programs",
+        ),
         ("Which source lines made it?", "from XLA's stack frames" * lines, "it takes XLA programs compiled by JAX"),
-        ("Does memory grow from step to step?", counted(len(stepped), "pool") * bool(stepped), "it takes memory events over several steps"),
-        ("Which batch sizes ran?", listed(series, 4), "it takes step marks, feeds, tf.data or serving events, or runs of XLA programs"),
-        ("Which sizes should be compiled?", counted(len(report["padding"]), "plan") * bool(report["padding"]), "it takes sizes that vary"),
-        ("How large a batch fits?", listed(list(dict.fromkeys(f["name"] for f in report["forecast"])), 4), "it takes one function's memory at two sizes or more"),
-        ("How long did compiling take?", counted(count, "compilation") if count else "", "it takes a trace that covers the first steps"),
-    ]  # fmt: skip
+        (
+            "Does memory grow from step to step?",
+            counted(len(stepped), "pool") * bool(stepped),
+            "it takes memory events over several steps",
+        ),
+        (
+            "Which batch sizes ran?",
+            listed(series, 4),
+            "it takes step marks, feeds, tf.data or serving events, or runs of XLA programs",
+        ),
+        (
+            "Which sizes should be compiled?",
+            counted(len(report["padding"]), "plan") * bool(report["padding"]),
+            "it takes sizes that vary",
+        ),
+        (
+            "How large a batch fits?",
+            listed(list(dict.fromkeys(f["name"] for f in report["forecast"])), 4),
+            "it takes one function's memory at two sizes or more",
+        ),
+        (
+            "How long did compiling take?",
+            counted(count, "compilation") if count else "",
+            "it takes a trace that covers the first steps",
+        ),
+    ]
 
 
 def contents_blocks(held: Json) -> list[Block]:
     files = [[file["path"], file["format"], format_bytes(file["bytes"])] for file in held["files"][:_FILES_SHOWN]]
     files += [[f"({len(held['files']) - _FILES_SHOWN:,} more)", "", ""]] if len(held["files"]) > _FILES_SHOWN else []
     hosts = [
-        [h["host"] or "(dumps)", h["framework"] or "", format_seconds(h["duration_ns"] / 1e9) if h["duration_ns"] else "",
-         *(f"{h[key]:,}" for key in ("events", "steps", "programs", "program_runs")), listed(h["pools"], 4) or "none"]
+        [
+            h["host"] or "(dumps)",
+            h["framework"] or "",
+            format_seconds(h["duration_ns"] / 1e9) if h["duration_ns"] else "",
+            *(f"{h[key]:,}" for key in ("events", "steps", "programs", "program_runs")),
+            listed(h["pools"], 4) or "none",
+        ]
         for h in held["hosts"]
-    ]  # fmt: skip
+    ]
     blocks: list[Block] = [Heading(f"Contents of {held['source']}"), Table(["file", "format", ">size"], files)]
     blocks += (
         [Table(["host", "framework", ">length", ">events", ">steps", ">programs", ">runs", "pools"], hosts)]

@@ -6,6 +6,7 @@ from analyzer.display.names import listed, pool_name
 from analyzer.display.safe import shortened
 from analyzer.display.units import format_bytes, format_seconds
 from analyzer.report.sections import Json
+from analyzer.report.sections.programs import those_that_matter
 
 _MAX_FINDINGS = 6
 _SMALLEST_WORTH_SAVING = 256 << 10
@@ -16,9 +17,7 @@ Ranked = tuple[float, Json]
 
 def find(report: Json) -> list[Json]:
     pools = [pool for pool in report["memory"] if pool["basis"] != "estimated"]
-    programs = [p for p in report["programs"] if p["peak_bytes"] and p["runs"] != 0] or [
-        p for p in report["programs"] if p["peak_bytes"]
-    ]
+    programs = those_that_matter(report["programs"])
     ranked = [finding for pool in pools for finding in _of_pool(pool)]
     ranked += [finding for program in programs[:1] for finding in _of_program(program)]
     for holder in (
@@ -47,24 +46,30 @@ def _of_pool(pool: Json) -> Iterator[Ranked]:
             else ""
         )
         yield _finding(
-            3 + peak / capacity, "near_capacity", f"{name} is {peak / capacity:.0%} full.",
+            3 + peak / capacity,
+            "near_capacity",
+            f"{name} is {peak / capacity:.0%} full.",
             f"The peak is {format_bytes(peak)} of {format_bytes(capacity)}.{split}",
             "Lower the batch size, or recompute the largest tensors in place of keeping them.",
-        )  # fmt: skip
+        )
     if growth := pool["growth"]:
         holders = listed([f"{shortened(h['name'], 60)} ({format_bytes(h['bytes'])})" for h in growth["holders"][:3]])
         yield _finding(
-            3 + growth["bytes"] / peak, "memory_growth",
+            3 + growth["bytes"] / peak,
+            "memory_growth",
             f"Memory on {name} grows by {format_bytes(growth['bytes'] / growth['steps'])} a step.",
-            f"It rose by {format_bytes(growth['bytes'])} over {growth['steps']:,} steps" + (f", held by {holders}." if holders else "."),
+            f"It rose by {format_bytes(growth['bytes'])} over {growth['steps']:,} steps"
+            + (f", held by {holders}." if holders else "."),
             "Look for results that are kept from each step, such as a list of tensors, and copy them to the host.",
-        )  # fmt: skip
+        )
     if lifetime >= 1.25 * peak and lifetime - peak >= 64 * _SMALLEST_WORTH_SAVING and pool["device"] != "pinned host":
         yield _finding(
-            2 + (1 - peak / lifetime), "peak_outside_trace", f"{name} once held {format_bytes(lifetime)}, more than this report covers.",
+            2 + (1 - peak / lifetime),
+            "peak_outside_trace",
+            f"{name} once held {format_bytes(lifetime)}, more than this report covers.",
             f"That is the allocator's lifetime peak. The peak here is {format_bytes(peak)}.",
             "Size hardware by the larger figure, or record the start of the job to see what made it.",
-        )  # fmt: skip
+        )
 
 
 def _dominant(holder: Json) -> Iterator[Ranked]:
@@ -78,9 +83,12 @@ def _dominant(holder: Json) -> Iterator[Ranked]:
             for r in largest
         ]
         yield _finding(
-            size / peak, "dominant_tensors", f"Three tensors are {size / peak:.0%} of the peak of {where}.", f"{listed(described)}.",
+            size / peak,
+            "dominant_tensors",
+            f"Three tensors are {size / peak:.0%} of the peak of {where}.",
+            f"{listed(described)}.",
             "Recompute them (jax.checkpoint, tf.recompute_grad), split the batch, or keep them in a narrower type.",
-        )  # fmt: skip
+        )
 
 
 def _of_program(program: Json) -> Iterator[Ranked]:
@@ -93,31 +101,41 @@ def _of_program(program: Json) -> Iterator[Ranked]:
     kept = [p for p in parameters if p["donatable"]]
     if (size := sum(p["bytes_per_device"] for p in kept)) >= worth and name.startswith(("jit_", "pmap_")):
         yield _finding(
-            size / peak, "not_donated", f"{name} holds {format_bytes(size)} twice: its state is not donated.",
-            f"{listed([p['name'] for p in kept], 3)} come back with the same type and shape, and are {size / peak:.0%} of the peak.",
+            size / peak,
+            "not_donated",
+            f"{name} holds {format_bytes(size)} twice: its state is not donated.",
+            f"{listed([p['name'] for p in kept], 3)} come back with the same type and shape, "
+            f"and are {size / peak:.0%} of the peak.",
             "If the caller does not use the old values again, pass donate_argnums to jax.jit.",
-        )  # fmt: skip
+        )
     copied = [p for p in parameters if (p["copies"] or 1) > 1]
     if (size := sum(p["bytes_per_device"] for p in copied)) >= worth:
         first = copied[0]
         yield _finding(
-            size / peak, "replicated_parameter", f"{first['name']} is held {first['copies']} times, at {format_bytes(first['bytes_per_device'])} each.",
+            size / peak,
+            "replicated_parameter",
+            f"{first['name']} is held {first['copies']} times, at {format_bytes(first['bytes_per_device'])} each.",
             f"Replicated parameters are {format_bytes(size)} on each device, {size / peak:.0%} of the peak of {name}.",
             "Shard them over the mesh if memory matters more than communication.",
-        )  # fmt: skip
+        )
     if (gathers := program["all_gathers"]) and (size := gathers[0]["bytes"]) >= worth:
         yield _finding(
-            size / peak, "large_all_gather", f"An all-gather in {name} makes {format_bytes(size)} on each device.",
+            size / peak,
+            "large_all_gather",
+            f"An all-gather in {name} makes {format_bytes(size)} on each device.",
             f"{gathers[0]['name']} at {gathers[0]['source'] or 'an unknown line'} is {size / peak:.0%} of the peak.",
             "Give the ops that use it a sharding that matches their input (jax.lax.with_sharding_constraint).",
-        )  # fmt: skip
+        )
     padded = max(program["live_at_peak"], key=lambda row: row["padding_bytes"] or 0)
     if (size := sum(row["padding_bytes"] or 0 for row in program["live_at_peak"])) >= worth:
         yield _finding(
-            size / peak, "layout_padding", f"Layout padding is {size / peak:.0%} of the peak of {name}.",
-            f"{format_bytes(size)} in all; {padded['name']} {padded['shape']} has {format_bytes(padded['padding_bytes'])} of it.",
+            size / peak,
+            "layout_padding",
+            f"Layout padding is {size / peak:.0%} of the peak of {name}.",
+            f"{format_bytes(size)} in all; "
+            f"{padded['name']} {padded['shape']} has {format_bytes(padded['padding_bytes'])} of it.",
             "Make the last two dimensions multiples of the tile: 8 and 128 on TPU.",
-        )  # fmt: skip
+        )
 
 
 def _of_plan(plan: Json, report: Json) -> Iterator[Ranked]:
@@ -131,14 +149,20 @@ def _of_plan(plan: Json, report: Json) -> Iterator[Ranked]:
     distinct = len(set(series["padded_sizes"] or series["sizes"]))
     if own and share >= 0.2 and min(own["count"], distinct) > len(plan["sizes"]):
         yield _finding(
-            1 + share, "recompilation", f"{own['count']} compilations of {plan['series']} took {min(share, 1):.0%} of the trace.",
-            f"It ran at {distinct} {plan['axis']} sizes, and compiling took {format_seconds(own['total_ns'] / 1e9)}.{hedge}",
+            1 + share,
+            "recompilation",
+            f"{own['count']} compilations of {plan['series']} took {min(share, 1):.0%} of the trace.",
+            f"It ran at {distinct} {plan['axis']} sizes, "
+            f"and compiling took {format_seconds(own['total_ns'] / 1e9)}.{hedge}",
             f"Pad to {sizes}, which adds {plan['waste_share']:.1%} padding.",
-        )  # fmt: skip
+        )
     now = series["waste_share"]
     if now is not None and now >= 0.1 and plan["waste_share"] <= 0.75 * now:
         yield _finding(
-            min(now, 1), "padding_waste", f"Padding adds {now:.0%} to the work of {plan['series']}.",
-            f"Its {len(series['sizes']):,} batches were padded by {series['wasted']:,} in all, to {distinct} sizes.{hedge}",
+            min(now, 1),
+            "padding_waste",
+            f"Padding adds {now:.0%} to the work of {plan['series']}.",
+            f"Its {len(series['sizes']):,} batches were padded by {series['wasted']:,} in all, "
+            f"to {distinct} sizes.{hedge}",
             f"Pad to {sizes}, which adds {plan['waste_share']:.1%}.",
-        )  # fmt: skip
+        )

@@ -61,7 +61,8 @@ def from_trace(trace: TraceData, options: Options) -> Json:
     report = build_report(trace, options, plan_every_series=True)
     if not report["padding"]:
         raise TraceError(
-            f"{trace.source}: {next((n['message'] for n in report['notices'] if n['code'] in _WHY_NO_PLAN), 'it has no batches')}"
+            f"{trace.source}: "
+            f"{next((n['message'] for n in report['notices'] if n['code'] in _WHY_NO_PLAN), 'it has no batches')}"
         )
     notices = [notice for notice in report["notices"] if notice["code"] in _RELEVANT_NOTICES]
     return _result(trace.source, report["padding"], None, report["batches"], notices)
@@ -71,19 +72,33 @@ def from_sizes(data: bytes, name: str, column: str | None, options: Options) -> 
     _require_no_trace_options(options)
     found = read_sizes(data, name, column)
     plan = plan_padding(
-        found.sizes, options.compilations, weights=found.counts, cost=options.cost, max_waste=options.max_waste,
-        in_use=found.in_use, target=options.target or found.target, **plan_arguments(options),
-    )  # fmt: skip
+        found.sizes,
+        options.compilations,
+        weights=found.counts,
+        cost=options.cost,
+        max_waste=options.max_waste,
+        in_use=found.in_use,
+        target=options.target or found.target,
+        **plan_arguments(options),
+    )
     return _result(name, [plan_section(name, "batch", plan)], found.evidence, [], [])
 
 
 def from_sampling(dataset_size: int, sampling_rate: float, options: Options) -> Json:
     _require_no_trace_options(options)
     plan = plan_poisson(
-        dataset_size, sampling_rate, options.compilations, cost=options.cost, max_waste=options.max_waste,
-        target=options.target, **plan_arguments(options),
-    )  # fmt: skip
-    evidence = f"Each of {dataset_size:,} examples joins a batch with probability {sampling_rate:g}. Padding is the mean for one batch."
+        dataset_size,
+        sampling_rate,
+        options.compilations,
+        cost=options.cost,
+        max_waste=options.max_waste,
+        target=options.target,
+        **plan_arguments(options),
+    )
+    evidence = (
+        f"Each of {dataset_size:,} examples joins a batch with probability {sampling_rate:g}. "
+        "Padding is the mean for one batch."
+    )
     return _result("Poisson sampling", [plan_section("Poisson sampling", "batch", plan)], evidence, [], [])
 
 

@@ -49,19 +49,54 @@ def _batches(report: Json) -> Iterator[Json]:
 
 TABLES = {
     "memory": _Table(
-        (*_POOL, "basis", "peak_bytes", "lower_bound", "peak_time_ns", "peak_step", "baseline_bytes", "reserved_bytes",
-         "lifetime_peak_bytes", "capacity_bytes", "headroom_bytes"),
+        (
+            *_POOL,
+            "basis",
+            "peak_bytes",
+            "lower_bound",
+            "peak_time_ns",
+            "peak_step",
+            "baseline_bytes",
+            "reserved_bytes",
+            "lifetime_peak_bytes",
+            "capacity_bytes",
+            "headroom_bytes",
+        ),
         lambda report: iter(report["memory"]),
     ),
     "tensors": _Table(("host", "holder", "basis", *TENSOR_COLUMNS), _tensors),
     "steps": _Table((*_POOL, "step", "start_ns", "end_ns", "peak_bytes", "end_bytes"), _steps),
     "programs": _Table(
-        ("host", "name", "id", "runs", "peak_bytes", "total_bytes", "argument_bytes", "output_bytes", "alias_bytes", "temp_bytes"),
+        (
+            "host",
+            "name",
+            "id",
+            "runs",
+            "peak_bytes",
+            "total_bytes",
+            "argument_bytes",
+            "output_bytes",
+            "alias_bytes",
+            "temp_bytes",
+        ),
         lambda report: iter(report["programs"]),
     ),
     "parameters": _Table(
-        ("program", "id", "name", "dtype", "global_shape", "shard_shape", "sharding", "copies", "bytes_per_device", "donated"),
-        lambda report: ({"program": p["name"], "id": p["id"]} | row for p in report["programs"] for row in p["parameters"]),
+        (
+            "program",
+            "id",
+            "name",
+            "dtype",
+            "global_shape",
+            "shard_shape",
+            "sharding",
+            "copies",
+            "bytes_per_device",
+            "donated",
+        ),
+        lambda report: (
+            {"program": p["name"], "id": p["id"]} | row for p in report["programs"] for row in p["parameters"]
+        ),
     ),
     "batches": _Table(("name", "axis", "batch", "size", "padded_size", "size_kind", "guess"), _batches),
     "padding": _Table(
@@ -69,12 +104,23 @@ TABLES = {
         lambda report: (plan | {"wasted_examples": plan["wasted"]} for plan in report["padding"]),
     ),
     "forecast": _Table(
-        ("name", "axis", "basis", "device", "size", "peak_bytes", "low_bytes", "high_bytes", "required_bytes", "confident"),
+        (
+            "name",
+            "axis",
+            "basis",
+            "device",
+            "size",
+            "peak_bytes",
+            "low_bytes",
+            "high_bytes",
+            "required_bytes",
+            "confident",
+        ),
         lambda report: (f | point for f in report["forecast"] for point in f["points"] or f["curve"]),
     ),
     "findings": _Table(("code", "title", "evidence", "advice"), lambda report: iter(report["findings"])),
     "notices": _Table(("code", "message"), lambda report: iter(report["notices"])),
-}  # fmt: skip
+}
 
 
 def table_rows(report: Json, name: str) -> tuple[Sequence[str], list[list[Any]]]:

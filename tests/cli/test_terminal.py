@@ -38,7 +38,10 @@ def test_a_narrow_terminal_is_not_overrun_and_loses_no_figure(fixtures):
 
 
 def test_progress_shows_only_on_a_terminal():
-    script = "import time; from analyzer.cli.terminal import progress_bar\nwith progress_bar('Reading') as p: time.sleep(.6); p(1, 2)"
+    script = (
+        "import time; from analyzer.cli.terminal import progress_bar\nwith progress_bar('Reading') as p: "
+        "time.sleep(.6); p(1, 2)"
+    )
     assert "Reading" in on_a_terminal([sys.executable, "-c", script])
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr == b""
 

@@ -133,7 +133,8 @@ READ = "analyzer.analyze('input')"
         (lambda: b"\x0a" + varint(2**62) + length_delimited(2, b"/host:CPU"), READ, "cut short"),
         (
             bytes,
-            "analyzer.sharding.op_sharding_to_indices('{devices=[9999999999]<=[9999999999]}', [9999999999], 9999999999)",
+            "analyzer.sharding.op_sharding_to_indices('{devices=[9999999999]<=[9999999999]}', "
+            "[9999999999], 9999999999)",
             "1,048,576",
         ),
         (bytes, "analyzer.optimal_physical_batch_sizes(range(200_000), 100_000)", "100,000,000"),

@@ -76,7 +76,7 @@ def test_hosts_that_started_together_are_not_taken_for_copies(tmp_path):
 
 
 def test_a_folder_of_runs_is_sent_to_the_other_command(fixtures):
-    with pytest.raises(analyzer.TraceError, match="several runs.*trace-analyzer runs"):
+    with pytest.raises(analyzer.TraceError, match=r"several runs.*trace-analyzer runs"):
         analyzer.load(fixtures / "tensorflow")
 
 

@@ -161,14 +161,15 @@ def _all_gathers(module: Module) -> list[tuple[Owner, int]]:
 
 def _is_user_code(module: Module, instructions: list[Message]) -> bool:
     """JAX hides its own frames, so every op of one of its helpers has the same frame: the user's call."""
+    name: str = module.proto.name
     working = [i for i in instructions if i.opcode not in _PLUMBING]
     index = module.proto.stack_frame_index
     parents = {frame.parent_frame_id for frame in index.stack_frames}
     innermost = [number for number in range(1, len(index.stack_frames) + 1) if number not in parents]
     if len(innermost) == 1 and len({i.metadata.stack_frame_id for i in working} - {0}) < 2:
         function = next((function for _, function, _ in module.stack(innermost[0])), "")
-        return module.proto.name.rstrip("_").endswith("_" + re.sub(r"\W", "_", function.rpartition(".")[2]).rstrip("_"))
+        return name.rstrip("_").endswith("_" + re.sub(r"\W", "_", function.rpartition(".")[2]).rstrip("_"))
     if innermost:
         return True
     lines = {(i.metadata.source_file, i.metadata.source_line) for i in working if i.metadata.source_file}
-    return len(lines) > 1 or "inference_" in module.proto.name or (not lines and len(working) > 2)
+    return len(lines) > 1 or "inference_" in name or (not lines and len(working) > 2)

@@ -69,8 +69,8 @@ class _Step:
         unclaimed = sorted(made, key=lambda buffer: -buffer.end_ns)  # Of two of a size, the scratch is freed first.
         results = {}
         for output in node.outputs:
-            if buffer := self._output(node, output, inputs, unclaimed):
-                results[output.slot] = self._at_address[output.allocator, output.address] = buffer
+            if result := self._output(node, output, inputs, unclaimed):
+                results[output.slot] = self._at_address[output.allocator, output.address] = result
         self._results[node.name].append(results)
         for use in node.uses:
             if use.allocator not in self._recorded and use.peak_bytes > use.live_bytes:

@@ -19,13 +19,13 @@ def join_steps(found: list[TracedStep]) -> list[Recording]:
     if not steps:
         return []
     origin = steps[0].start_ns - 1
-    numbers = [step.number for step in steps]
-    numbered = None not in numbers and len(set(numbers)) == len(numbers)
+    numbers = [step.number for step in steps if step.number is not None]
+    numbered = len(set(numbers)) == len(steps)
     # A step's pools have a tick just before its first node and one just after its last.
     starts, ends = ints([s.start_ns - 1 - origin for s in steps]), ints([s.end_ns + 1 - origin for s in steps])
     marks = Steps(
         "step", "traced step", ints(numbers) if numbered else np.arange(len(steps)), starts, ends, {}, numbered
-    )  # type: ignore[arg-type]
+    )
     pools = defaultdict(list)
     for pool in (pool for step in steps for pool in step.pools):
         pools[pool.host, pool.device, pool.allocator or "", pool.evidence].append(pool)
@@ -36,7 +36,7 @@ def join_steps(found: list[TracedStep]) -> list[Recording]:
     for key in sorted(pools):
         recordings[key[0]].pools.append(_joined(pools[key], origin))
     first = next(iter(recordings.values()))
-    first.feeds = [Feed(step.start_ns - origin, step.feeds, step.function) for step in steps if step.feeds]
+    first.feeds = [Feed(s.start_ns - origin, s.end_ns - s.start_ns, s.feeds, s.function) for s in steps if s.feeds]
     first.event_count = sum(step.node_count for step in steps)
     return list(recordings.values())
 

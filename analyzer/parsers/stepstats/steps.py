@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analyzer.model.errors import DamageError
-from analyzer.model.intervals import BASELINE, Intervals, Ints, Pool, ints
+from analyzer.model.intervals import BASELINE, Basis, Intervals, Ints, Pool, ints
 from analyzer.model.limits import MAX_BUFFER_BYTES
 from analyzer.model.step_record import NodeRun, StepRecord
 from analyzer.model.trace import Shape
@@ -37,7 +37,7 @@ class TracedStep:
 
 def traced_step(record: StepRecord, number: int | None = None) -> TracedStep:
     start_ns, end_ns = min(node.start_ns for node in record.nodes), max(node.end_ns for node in record.nodes)
-    if start_ns < 0 or end_ns >= NEVER // 2 + (1 << 60):
+    if start_ns < 0 or end_ns >= NEVER - 2:
         raise DamageError("a node ran at an impossible time")
     hosts = {device: _host_and_device(device)[0] for device in {node.device for node in record.nodes}}
     pools = []
@@ -94,7 +94,7 @@ def _pools(host: str, record: StepRecord, start_ns: int, end_ns: int) -> list[Po
             raise DamageError("an allocator's counter is negative or impossible")
         intervals, time_ns, counter, baseline = _timeline(own, ints(counted).reshape(-1, 4), start_ns, end_ns)
         device = device_of(allocator, _host_and_device(devices.get(allocator, record.nodes[0].device))[1])
-        basis = "inferred" if source == "dataflow" else "measured"
+        basis: Basis = "inferred" if source == "dataflow" else "measured"
         counts = {} if counted else {"bytes_held_before_and_not_counted": sum(b.size for b in own if b.earlier)}
         pools.append(
             Pool(
@@ -108,7 +108,7 @@ def _pools(host: str, record: StepRecord, start_ns: int, end_ns: int) -> list[Po
                 counter,
                 baseline_bytes=baseline,
                 counts=counts,
-            )  # type: ignore[arg-type]
+            )
         )
     return pools
 

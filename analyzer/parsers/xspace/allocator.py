@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ _SHAPE = re.compile(r"([a-z]\w*)?\[([\d,]*)\]", re.ASCII)
 _XLA_TYPE = re.compile(r"(bf|f|s|u|c)(\d+)")
 _XLA_PREFIXES = {"bf": "bfloat", "f": "float", "s": "int", "u": "uint", "c": "complex"}
 
-Columns = dict[str, np.typing.NDArray[np.int64]]
+Columns = dict[str, np.typing.NDArray[Any]]
 Namer = Callable[[Ints, Ints], tuple[Ints, list[str]]]
 
 
@@ -58,13 +59,13 @@ class AllocatorEvents:
         columns: Columns = {
             "time": events.start_ns,
             "line": events.line.astype(np.int32),
-            "allocates": events.is_named(ALLOCATION.__eq__),  # type: ignore[dict-item]
+            "allocates": events.is_named(ALLOCATION.__eq__),
             "allocated": allocated,
             "reserved": reserved,
             "address": events.integers("addr", 0),
             "size": np.where(size < 0, requested, size),
             "rounding": np.where((requested >= 0) & (size >= requested), size - requested, -1),
-            "fragmentation": fragmentation,  # type: ignore[dict-item]
+            "fragmentation": fragmentation,
             "dtype": events.integers("data_type", 0).astype(np.int16),
             **{key: events.text_codes(key).astype(np.int32) for key in ("tf_op", "region_type", "shape")},
         }

@@ -46,7 +46,7 @@ def read_compilations(events: Events, executions: list[Executions]) -> list[Comp
     """A compilation is named by the compiler's own event inside it, or else after the next program to run."""
     backend = events.take(events.is_named(_BACKEND.match))
     # The name depends on JAX's version, and TensorFlow writes no event around the compiler's own.
-    compiles = next((found for name in _COMPILE if len(found := events.named(name))), backend)
+    compiles = next((filter(len, map(events.named, _COMPILE))), backend)
     name, names = backend.texts("name")
     holder = enclosing(compiles.start_ns, compiles.end_ns, backend.start_ns)
     named = {row: names[code] for row, code in zip(holder.tolist(), name.tolist(), strict=True)}

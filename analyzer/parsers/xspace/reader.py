@@ -92,10 +92,8 @@ def _read_host(found: Scan, recording: Recording, chip: str) -> None:
         recording.pools.append(allocator.build_pool(recording.host, key, events, strings, namer, chip))
         seen = events["allocates"] & outside_input[events["line"]]
         recording.sightings += _sightings("allocations", events["time"][seen], events["shape"][seen], strings)
-    seen = outside_input[found.marked.line]
-    recording.sightings += _sightings(
-        "ops", found.marked.start_ns[seen], found.marked.text_codes("shape")[seen], strings
-    )
+    ops = found.marked.take(outside_input[found.marked.line])
+    recording.sightings += _sightings("ops", ops.start_ns, ops.text_codes("shape"), strings)
     recording.steps += marks.read_steps(found.marked)
     recording.observed += serving.read_batches(found.named) + tf_data.read_batches(found.named)
 

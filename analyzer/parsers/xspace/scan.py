@@ -84,7 +84,9 @@ def scan(blob: Blob, plane: Plane, origin_ns: int, advance: Callable[[int], None
 
 def read_tables(blob: Blob, plane: Plane) -> tuple[dict[int, str], dict[int, str], dict[str, int]]:
     """A plane's event names and stat names by id, and its own whole-number stats by name."""
-    event_names, stat_names, stats = {}, {}, {}
+    event_names: dict[int, str] = {}
+    stat_names: dict[int, str] = {}
+    stats: dict[int, int] = {}
     for table in plane.read_tables(blob):
         event_names |= {key: entry.name.decode(errors="replace") for key, entry in table.event_metadata.items()}
         stat_names |= {key: entry.name.decode(errors="replace") for key, entry in table.stat_metadata.items()}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from markupsafe import Markup
 
-from analyzer.display.page import Cell, element, join
+from analyzer.display.page import Cell, join
 from analyzer.display.units import format_bytes, format_seconds
 from analyzer.report.page import memory_charts, notices, programs, wording
 from analyzer.report.page.holdings import holdings, tensor_table
@@ -19,7 +19,9 @@ from analyzer.report.page.layout import (
     prose,
     titled_chart,
 )
-from analyzer.report.prose.memory import _allocator, _steps, detail_blocks
+from analyzer.report.prose.memory import detail_blocks
+from analyzer.report.prose.programs import comparison_blocks, cross_check_blocks
+from analyzer.report.prose.tensors import groupings
 from analyzer.report.sections import Json
 
 _FIGURES = {
@@ -32,7 +34,7 @@ _FIGURES = {
 
 def section(report: Json, limits: Limits) -> Markup:
     pools, largest = wording.named_pools(report), wording.ranked_programs(report)[:1]
-    parts = [notices.placed(report, "memory cautions", "warning")]
+    parts = [notices.placed(report, place, "warning") for place in ("memory cautions", "estimate cautions")]
     said = notices.placed(report, "memory", "quiet" if pools or largest else None)
     parts.append(said if said or pools or largest else paragraph("Unknown: no memory events are in this report."))
     parts += [_pool_table(pools, limits)] if pools else []
@@ -46,9 +48,9 @@ def section(report: Json, limits: Limits) -> Markup:
         note = f"not a peak: {format_bytes(snapshot['live_bytes'])} was alive when it was saved"
         parts.append(panel(f"Snapshot of {snapshot['device']}", note, [table], folded=number > 0))
     parts.append(left_out(len(report["snapshots"]), limits.panels, "snapshot"))
-    for key in ("measured_and_compiled", "cross_check"):
+    for key, blocks in (("measured_and_compiled", comparison_blocks), ("cross_check", cross_check_blocks)):
         if (rows := report[key]) is not None:
-            parts.append(prose(detail_blocks(wording.only(report, **{key: rows[: limits.listed]}))))
+            parts.append(prose(blocks(rows[: limits.listed])))
             parts.append(left_out(len(rows), limits.listed, "comparison"))
     return join(parts)
 
@@ -71,9 +73,10 @@ def _pool_table(pools: list[tuple[str, Json]], limits: Limits) -> Markup:
 
 def _pool(pool: Json, limits: Limits) -> Iterator[Markup]:
     steps = len(pool["steps"]["number"]) if pool["steps"] else 0
-    yield titled_chart("Memory over time", memory_charts.memory_chart(pool, limits.points), _caption(pool, steps))
+    thinned = " Thinned for drawing; the peak is kept."
+    caption = _caption(pool, steps) + thinned * (len(pool["timeline"]["bytes"]) > limits.points)
+    yield titled_chart("Memory over time", memory_charts.memory_chart(pool, limits.points), caption)
     yield holdings(pool, limits.rows)
-    yield prose(_allocator(pool))
     if timed := memory_charts.timed_tensors(pool):
         most = memory_charts.MOST_LIFETIMES
         caption = f"The {most} largest. " * (len(timed) > most)
@@ -82,9 +85,10 @@ def _pool(pool: Json, limits: Limits) -> Iterator[Markup]:
     else:
         yield paragraph("No lifetimes: nothing at the peak was allocated inside the trace.", "quiet")
     if steps > 1:
-        thinned = "Thinned for drawing; the highest step is kept." * (steps > limits.points)
-        yield titled_chart("Step by step", memory_charts.steps_chart(pool, limits.points), thinned)
-        yield element("div", prose(_steps(pool["steps"])), class_="quiet")
+        caption = thinned * (steps > limits.points)
+        yield titled_chart("Step by step", memory_charts.steps_chart(pool, limits.points), caption)
+    charted = groupings(pool)
+    yield prose(block for block in wording.without_headings(detail_blocks([pool])) if block not in charted)
 
 
 def _caption(pool: Json, steps: int) -> str:

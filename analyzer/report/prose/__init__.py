@@ -2,7 +2,7 @@
 
 from analyzer.display.document import Block, Bullets, Heading, Paragraph
 from analyzer.display.units import counted
-from analyzer.report.prose import batches, forecasts, memory
+from analyzer.report.prose import batches, forecasts, memory, programs
 from analyzer.report.sections import Json
 
 PROMINENT_NOTICES = ("truncated", "unreadable_files", "several_captures")
@@ -25,10 +25,15 @@ def report_blocks(report: Json) -> list[Block]:
             Heading("Findings"),
             Bullets([(f["title"], f"{f['evidence']} {f['advice']}") for f in report["findings"]]),
         ]
-    blocks += memory.peak_blocks(report) + batches.batch_blocks(report)
+    peaks = memory.peak_blocks(report["memory"]) + programs.peak_blocks(report["programs"])
+    blocks += [Heading("Peak memory"), *(peaks or [Paragraph("Unknown. The notices say how to record it.")])]
+    blocks += [block for snapshot in report["snapshots"] for block in memory.snapshot_blocks(snapshot)]
+    blocks += batches.batch_blocks(report)
     for forecast in report["forecast"]:
         blocks += forecasts.forecast_blocks(forecast) if forecast["points"] else []
-    blocks += memory.detail_blocks(report)
+    blocks += memory.detail_blocks(report["memory"]) + programs.detail_blocks(report["programs"])
+    blocks += programs.comparison_blocks(report["measured_and_compiled"])
+    blocks += programs.cross_check_blocks(report["cross_check"])
     return blocks + notice_blocks([n for n in report["notices"] if n["code"] not in PROMINENT_NOTICES])
 
 

@@ -14,17 +14,13 @@ def batch_blocks(report: Json) -> list[Block]:
     blocks: list[Block] = [Heading("Batch sizes")]
     if not report["batches"]:
         blocks.append(Paragraph("Unknown. The notices say how to record them."))
-    blocks += (
-        [Bullets([series_line(series) for series in report["batches"][:_SERIES_SHOWN]])] if report["batches"] else []
-    )
+    else:
+        blocks.append(Bullets([series_line(series) for series in report["batches"][:_SERIES_SHOWN]]))
     if len(report["batches"]) > _SERIES_SHOWN:
         blocks.append(Paragraph(f"The JSON report has {len(report['batches']) - _SERIES_SHOWN} more series.", "quiet"))
     if count := report["compilations"]["count"]:
-        blocks.append(
-            Paragraph(
-                f"{counted(count, 'compilation')} took {format_seconds(report['compilations']['total_ns'] / 1e9)}."
-            )
-        )
+        seconds = report["compilations"]["total_ns"] / 1e9
+        blocks.append(Paragraph(f"{counted(count, 'compilation')} took {format_seconds(seconds)}."))
     guessed = {(series["name"], series["axis"]) for series in report["batches"] if series["guess"]}
     for plan in report["padding"][:_SERIES_SHOWN]:
         blocks += plan_blocks(plan, (plan["series"], plan["axis"]) in guessed)
@@ -32,7 +28,7 @@ def batch_blocks(report: Json) -> list[Block]:
 
 
 def series_line(series: Json) -> tuple[str, str]:
-    sizes = series["sizes"]
+    sizes: list[int] = series["sizes"]
     counts = sorted(Counter(sizes).items())
     if len(counts) == 1:
         seen = f"always {sizes[0]:,}"
@@ -60,27 +56,21 @@ def _amount(wasted: float) -> str:
 def plan_blocks(plan: Json, guess: bool = False) -> list[Block]:
     unit = "examples" if plan["axis"] == "batch" else "positions"
     multiple = f" (multiples of {plan['multiple_of']})" if plan["multiple_of"] > 1 else ""
-    headline = f"Compile {', '.join(map(str, plan['sizes']))}{multiple}: {_amount(plan['wasted'])} {unit} of padding, {format_share(plan['waste_share'])} on top of the real ones."
+    headline = (
+        f"Compile {', '.join(map(str, plan['sizes']))}{multiple}: {_amount(plan['wasted'])} {unit} of padding, "
+        f"{format_share(plan['waste_share'])} on top of the real ones."
+    )
+    own = plan | {"name": "this plan", "compilations": len(plan["sizes"]), "unheld_batches": 0}
     rows = [
         [
-            "this plan",
-            str(len(plan["sizes"])),
-            _amount(plan["wasted"]),
-            format_share(plan["waste_share"]),
-            "",
-            _sizes(plan["sizes"]),
-        ]
-    ]
-    rows += [
-        [
-            b["name"],
+            b["name"] + " (too small)" * bool(b["unheld_batches"]),
             str(b["compilations"]),
             _amount(b["wasted"]),
             format_share(b["waste_share"]),
             "" if b["unheld_batches"] or b["wasted"] <= plan["wasted"] else _amount(b["wasted"] - plan["wasted"]),
             _sizes(b["sizes"]),
         ]
-        for b in plan["baselines"]
+        for b in (own, *plan["baselines"])
     ]
     blocks: list[Block] = [
         Heading(f"Padding plan for {plan['series']}, {plan['axis']} axis{' (its sizes are a guess)' if guess else ''}"),
@@ -96,17 +86,20 @@ def plan_sentences(plan: Json) -> list[str]:
     sentences = [f"Padding by number of sizes: {curve}."]
     if plan["compilations_for_max_waste"] is not None:
         sentences.append(
-            f"It takes {counted(plan['compilations_for_max_waste'], 'size')} to stay within {format_share(plan['max_waste'])}."
+            f"It takes {counted(plan['compilations_for_max_waste'], 'size')} to stay within "
+            f"{format_share(plan['max_waste'])}."
         )
     risks = []
     if holdout := plan["holdout"]:
         missed = f", and {_amount(holdout['unheld_batches'])} did not fit" if holdout["unheld_batches"] else ""
         risks.append(
-            f"On {_amount(holdout['batches'])} batches held out from the fit, padding was {format_share(holdout['waste_share'])}{missed}."
+            f"On {_amount(holdout['batches'])} batches held out from the fit, "
+            f"padding was {format_share(holdout['waste_share'])}{missed}."
         )
     if (chance := plan["exceed_probability"]) is not None:
         risks.append(
-            f"The chance that a later batch exceeds {plan['sizes'][-1]} is at most {f'{chance:.1%}' if chance >= 0.001 else f'{chance:.1e}'}."
+            f"The chance that a later batch exceeds {plan['sizes'][-1]} is at most "
+            f"{f'{chance:.1%}' if chance >= 0.001 else f'{chance:.1e}'}."
         )
     sentences += [" ".join(risks)] if risks else []
     if peaks := plan["peaks"]:
@@ -119,13 +112,22 @@ def plan_sentences(plan: Json) -> list[str]:
         )
     if memory := plan["memory"]:
         limit = f"{format_bytes(memory['limit_bytes'])} ({memory['limit_bytes']:,} bytes)"
-        over = f"{counted(memory['batches_over'], 'batch', 'batches')} would not fit in {limit}. The plan runs them as microbatches of up to {memory['microbatch_size']}."
-        sentences.append(over if memory["batches_over"] else f"Every size fits in {limit}.")
-    if time := plan["time"]:
-        sentences.append(
-            f"Over {time['total_steps']:,} steps, compiling and running take {format_seconds(time['planned_seconds'])}, against "
-            f"{format_seconds(time['as_run_seconds'])} with the run's own {counted(time['as_run_compilations'], 'size')}: "
-            f"{format_seconds(abs(time['saved_seconds']))} {'saved' if time['saved_seconds'] >= 0 else 'more'}. That is from "
-            f"{format_seconds(time['compile_seconds'])} a compilation and a fit to {time['warm_runs']:,} warm runs (R squared {time['r_squared']:.2f})."
+        over = (
+            f"{counted(memory['batches_over'], 'batch', 'batches')} would not fit in {limit}. "
+            f"The plan runs them as microbatches of up to {memory['microbatch_size']}."
         )
-    return sentences
+        sentences.append(over if memory["batches_over"] else f"Every size fits in {limit}.")
+    return sentences + ([_time_sentence(plan["time"])] if plan["time"] else [])
+
+
+def _time_sentence(time: Json) -> str:
+    planned, as_run, saved, compile_time = (
+        format_seconds(abs(time[f"{key}_seconds"])) for key in ("planned", "as_run", "saved", "compile")
+    )
+    outcome = "more" if time["saved_seconds"] < 0 else "saved"
+    return (
+        f"Over {time['total_steps']:,} steps, compiling and running take {planned}, against {as_run} with the run's "
+        f"own {counted(time['as_run_compilations'], 'size')}: {saved} {outcome}. "
+        f"That is from {compile_time} a compilation and a fit to {time['warm_runs']:,} warm runs "
+        f"(R squared {time['r_squared']:.2f})."
+    )

@@ -29,7 +29,8 @@ def _range(point: Json) -> str:
 def _largest(rows: list[Json]) -> str:
     return listed(
         [
-            f"{shortened(r['name'], 44)} ({format_bytes(r['bytes'])}, {_GROWTH[r['power']]}{', ' + r['source'] if r['source'] else ''})"
+            f"{shortened(r['name'], 44)} ({format_bytes(r['bytes'])}, "
+            f"{_GROWTH[r['power']]}{', ' + r['source'] if r['source'] else ''})"
             for r in rows[:3]
         ]
     )
@@ -49,8 +50,10 @@ def forecast_blocks(forecast: Json) -> list[Block]:
         Heading(f"Forecast for {subject(forecast)}"),
         Table([">size", ">peak", "range"], rows),
         Paragraph(
-            f"At {terms['size']:,}, about {format_bytes(terms['fixed_bytes'])} is fixed, {format_bytes(terms['linear_bytes'])} grows with "
-            f"the size and {format_bytes(terms['square_bytes'])} with its square. The largest will be {_largest(forecast['dominant'])}."
+            f"At {terms['size']:,}, about {format_bytes(terms['fixed_bytes'])} is fixed, "
+            f"{format_bytes(terms['linear_bytes'])} grows with "
+            f"the size and {format_bytes(terms['square_bytes'])} with its square. "
+            f"The largest will be {_largest(forecast['dominant'])}."
         ),
         _evidence(forecast),
     ]
@@ -83,5 +86,8 @@ def fit_blocks(forecast: Json) -> list[Block]:
         trusted = forecast["trusted_size"]
         known = f" {trusted:,} fits, and the evidence reaches no further." if fit["size"] > trusted else ""
         answer = f"The largest size for {limit} cannot be known from this trace.{known}"
-        detail = f"A rough guide is {fit['size']:,}. Record sizes {listed([str(size) for size in fit['sizes_to_record']])}, and ask again."
+        detail = (
+            f"A rough guide is {fit['size']:,}. "
+            f"Record sizes {listed([str(size) for size in fit['sizes_to_record']])}, and ask again."
+        )
     return [Heading(subject(forecast)), Paragraph(answer, "strong"), Paragraph(detail + multiple), _evidence(forecast)]

@@ -89,7 +89,7 @@ def _measured(axes: list[Series], selection: Selection) -> Iterator[Forecast]:
             step[alone].tolist(), zip(series.physical[alone].tolist(), others[alone].tolist(), strict=True), strict=True
         )
     )
-    held = other and (other.axis, max((held for _, held in points.values()), default=1))
+    held = None if other is None else (other.axis, max((held for _, held in points.values()), default=1))
     for pool in series.recording.pools:
         if selection.has_pool(pool) and not pool.lower_bound and pool.device != "pinned host":
             subject = Subject(
@@ -121,7 +121,7 @@ def forecast_section(forecast: Forecast, options: Options) -> Json:
     furthest = max(options.predict, default=TRUSTED_REACH * forecast.largest)
     reach = max(furthest, TRUSTED_REACH * forecast.largest, (fit["size"] or 0) if fit and options.memory_bytes else 0)
     drawn = np.linspace(min([seen.size for seen in forecast.seen] or [forecast.largest]), reach, _CURVE_POINTS)
-    fixed, linear, square = (round(term) for term in forecast.terms(furthest).tolist())
+    fixed, linear, square = forecast.terms(furthest)
     return {
         "name": subject.name,
         "axis": subject.axis,
@@ -186,7 +186,10 @@ def forecast_notices(
             else:
                 cause = "rests on buffers whose growth the sizes seen do not confirm"
             advice = listed([str(size) for size in _sizes_to_record(max(doubtful), forecast.subject.multiple_of)])
-            message = f"{section['name']}: the peak at {max(doubtful):,} cannot be known, because it {cause}. Its range is only a rough guide. Record sizes {advice}."
+            message = (
+                f"{section['name']}: the peak at {max(doubtful):,} cannot be known, because it {cause}. "
+                f"Its range is only a rough guide. Record sizes {advice}."
+            )
             notices.append(Notice("uncertain_forecast", message))
     return list(dict.fromkeys(notices))
 

@@ -76,7 +76,10 @@ def series_plan(series: Series, forecasts: Sequence[Forecast], options: Options)
         memory = _memory_limit(series, own, options.memory_bytes, constraints["multiple_of"])
         largest = memory["largest_size"]
         if largest == 0 or any(size > largest for size in options.keep if largest):
-            message = f"{series.name}: no plan fits in {format_bytes(options.memory_bytes)}, where the largest size is {largest:,}."
+            message = (
+                f"{series.name}: no plan fits in {format_bytes(options.memory_bytes)}, "
+                f"where the largest size is {largest:,}."
+            )
             return None, [Notice("nothing_fits", message)]
         constraints["cover"] = min(constraints["cover"], largest or constraints["cover"])
         sizes = _in_microbatches(sizes, memory["microbatch_size"]) if memory["batches_over"] else sizes

@@ -29,6 +29,12 @@ def program_sections(trace: TraceData, selection: Selection) -> list[Json]:
     return sorted(sections.values(), key=lambda section: -(section["peak_bytes"] or 0))
 
 
+def those_that_matter(programs: list[Json]) -> list[Json]:
+    """The programs that ran, or all of them if none did. A profile also holds programs that were merely alive."""
+    sized = [program for program in programs if program["peak_bytes"]]
+    return [program for program in sized if program["runs"]] or sized
+
+
 def _run_counts(recording: Recording, selection: Selection) -> Counter[int]:
     windows = selection.windows(recording, with_gaps=True)
     counts: Counter[int] = Counter()
@@ -125,7 +131,8 @@ def _why_they_differ(pool: Json, program: Json) -> str:
         reasons.append("The measured figure is only a lower bound.")
     if pool["peak_bytes"] < program["total_bytes"]:
         reasons.append(
-            "It is lower because some of the program's buffers come from elsewhere: constants, borrowed inputs or another pool."
+            "It is lower because some of the program's buffers come from elsewhere: constants, "
+            "borrowed inputs or another pool."
         )
     parts = {
         "was in use before the trace, which may include the program's arguments": pool["baseline_bytes"],
@@ -152,7 +159,7 @@ def compilations_section(trace: TraceData, selection: Selection) -> Json:
     recording = max(recordings, key=lambda r: len(r.compilations))
     starts = np.array([item.start_ns for item in recording.compilations], dtype=np.int64)
     inside = enclosing(*selection.windows(recording, with_gaps=True), starts) >= 0
-    times = defaultdict(list)
+    times: dict[str | None, list[int]] = defaultdict(list)
     for item, selected in zip(recording.compilations, inside.tolist(), strict=True):
         times[item.function] += [item.duration_ns] if selected else []
     functions = [{"name": name, "count": len(own), "total_ns": sum(own)} for name, own in times.items() if own]
