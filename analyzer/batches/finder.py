@@ -16,7 +16,7 @@ from analyzer.model.selection import Selection
 from analyzer.model.spans import enclosing
 from analyzer.model.trace import UNKNOWN, Observed, Recording, TraceData
 
-MARK_LINES = {
+_MARK_LINES = {
     "jax": "with jax.profiler.StepTraceAnnotation('train', step_num=i, batch_size=len(x)):",
     "tensorflow": "with tf.profiler.experimental.Trace('train', step_num=i, batch_size=len(x), _r=1):",
 }
@@ -97,32 +97,16 @@ def _recording_series(recording: Recording, functions: list[tuple[Function, Func
     if choice.names_an_axis:
         return _numbered(found) + executed
     observed = [_observed(item, recording) for item in recording.observed]
-    if recording.framework != "tensorflow":
-        found += executed + observed
-    elif observed and (
-        not executed or not all(series.guess for series in observed) or all(series.guess for series in executed)
-    ):
-        found += observed  # A jitted function's shapes would be the same batches again.
+    if recording.framework == "tensorflow":  # A jitted function's shapes are its pipeline's batches again.
+        found += max(observed, executed, key=lambda own: (any(not series.guess for series in own), bool(own)))
     else:
-        found += executed
+        found += executed + observed
     found = with_annotations(recording, _numbered(found)) or sighted_series(recording)
     return _numbered(sorted(found, key=lambda series: (series.guess, series.axis != BATCH)))
 
 
 def _observed(item: Observed, recording: Recording) -> Series:
-    serving = item.source == "serving"
-    return Series(
-        item.name,
-        item.axis,
-        item.sizes,
-        item.time_ns,
-        "logical",
-        item.guess,
-        item.evidence,
-        recording,
-        item.padded,
-        serving=serving,
-    )
+    return Series(**vars(item), size_kind="logical", recording=recording)
 
 
 def _numbered(found: list[Series]) -> list[Series]:
@@ -151,8 +135,8 @@ def _inputs(trace: TraceData) -> str:
 
 
 def _notices(trace: TraceData, found: list[Series]) -> list[Notice]:
-    frameworks = [recording.framework for recording in trace.recordings if recording.framework] or list(MARK_LINES)
-    line = " or ".join(f"`{MARK_LINES[framework]}`" for framework in dict.fromkeys(frameworks))
+    frameworks = [recording.framework for recording in trace.recordings if recording.framework] or list(_MARK_LINES)
+    line = " or ".join(f"`{_MARK_LINES[framework]}`" for framework in dict.fromkeys(frameworks))
     notices = []
     unjoined = sum(int((runs.program == UNKNOWN).sum()) for r in trace.recordings for runs in r.executions)
     if unjoined:

@@ -48,7 +48,6 @@ class Executions:
 class Observed:
     """Sizes that events state, or that follow from them by counting."""
 
-    source: Literal["serving", "iterator", "batch op"]
     name: str
     axis: str
     sizes: Ints
@@ -56,6 +55,7 @@ class Observed:
     evidence: str
     guess: bool = False
     padded: Ints | None = None
+    serving: bool = False
 
 
 class Feed(NamedTuple):

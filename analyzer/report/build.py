@@ -2,7 +2,6 @@
 
 from analyzer.batches.finder import find_batches
 from analyzer.display.names import listed
-from analyzer.display.units import format_bytes
 from analyzer.model.errors import UsageError
 from analyzer.model.notice import Notice
 from analyzer.model.selection import Selection
@@ -12,18 +11,16 @@ from analyzer.report import findings
 from analyzer.report.options import Options
 from analyzer.report.saved import SCHEMA_VERSION
 from analyzer.report.sections import Json, forecasts, memory, plans, programs
+from analyzer.report.sections.cautions import memory_notices
 from analyzer.version import __version__
-
-_HOW_TO_RECORD_MEMORY = {
-    "jax": "JAX writes them on GPU and TPU (with the default allocator) and never on CPU.",
-    "tensorflow": (
-        "Record with tf.profiler at host_tracer_level 2, or with RunOptions.FULL_TRACE in a Session. "
-        "On CPU, set TF_CPU_ALLOCATOR_USE_BFC=true before importing TensorFlow."
-    ),
-}
 
 
 def build_report(trace: TraceData, options: Options, plan_every_series: bool = False) -> Json:
+    with naming(trace.source):  # Some damage shows only when the figures are worked out.
+        return _build(trace, options, plan_every_series)
+
+
+def _build(trace: TraceData, options: Options, plan_every_series: bool) -> Json:
     selection = options.selection
     recordings, notices = with_estimates(trace, options.batch_size)
     sections = (memory.pool_section(p, r, selection, trace.incomplete) for r in recordings for p in r.pools)
@@ -38,7 +35,7 @@ def build_report(trace: TraceData, options: Options, plan_every_series: bool = F
         for series in batches.series
         if plan_every_series or plans.needs_a_plan(series)
     ]
-    notices += _memory_notices(recordings, pools, compiled) + batches.notices
+    notices += memory_notices(recordings, pools, compiled) + batches.notices
     notices += forecasts.forecast_notices(models, predicted, batches, compiled, options)
     report = {
         "schema_version": SCHEMA_VERSION,
@@ -78,8 +75,7 @@ def with_estimates(trace: TraceData, batch_size: int = 1) -> tuple[list[Recordin
         return trace.recordings, []
     from analyzer.grappler import estimate_pools
 
-    with naming(trace.source):
-        pools, notices = estimate_pools(max(trace.graphs, key=lambda graph: len(graph.nodes)), batch_size)
+    pools, notices = estimate_pools(max(trace.graphs, key=lambda graph: len(graph.nodes)), batch_size)
     return [*trace.recordings, Recording("", pools=pools, framework="tensorflow")], notices
 
 
@@ -99,48 +95,3 @@ def _require_something_selected(recordings: list[Recording], selection: Selectio
     if selection.limits_time and (starts_late or not found):
         lasts = "" if length_ns is None else f"; it lasts {length_ns / 1e9:.6g} s"
         raise UsageError(f"the trace has nothing in that stretch of time{lasts}")
-
-
-def _memory_notices(recordings: list[Recording], pools: list[Json], compiled: list[Json]) -> list[Notice]:
-    notices = []
-    if not any(pool.basis != "estimated" for recording in recordings for pool in recording.pools):
-        frameworks = [r.framework for r in recordings if r.framework] or list(_HOW_TO_RECORD_MEMORY)
-        how = " ".join(_HOW_TO_RECORD_MEMORY[framework] for framework in dict.fromkeys(frameworks))
-        instead = " The programs' figures come from XLA's buffer assignment." if compiled else ""
-        message = f"The trace has no memory events, so no peak was measured. {how}{instead} See docs/recording.md."
-        notices.append(Notice("no_memory_events", message))
-    if any(pool.lower_bound and pool.basis == "measured" for recording in recordings for pool in recording.pools):
-        message = (
-            "The allocator mklcpu logs only large blocks, so its peak is a lower bound. "
-            "Set TF_CPU_ALLOCATOR_USE_BFC=true "
-            "and TF_ENABLE_ONEDNN_OPTS=0 before importing TensorFlow (docs/recording.md)."
-        )
-        notices.append(Notice("partial_memory_events", message))
-    for pool in pools:
-        if pool["baseline_bytes"] is None and "bytes_held_before_and_not_counted" in pool["counts"]:
-            seen = pool["counts"]["bytes_held_before_and_not_counted"]
-            message = (
-                f"{pool['device']}: the peak counts from 0, "
-                "because this allocator does not say what it held before the step. "
-                f"Variables{f' ({format_bytes(seen)} or more)' if seen else ''}, "
-                "optimizer state and fed arrays come on top. "
-                "On CPU, set TF_CPU_ALLOCATOR_USE_BFC=true to measure them."
-            )
-            notices.append(Notice("unknown_baseline", message))
-        if lost := sum(pool["counts"].get(key, 0) for key in ("unmatched_frees", "addresses_reused_without_free")):
-            message = (
-                f"{pool['device']}: {lost:,} events have no partner. The peak is the allocator's own, "
-                "but some owners may be wrong."
-            )
-            notices.append(Notice("unmatched_events", message))
-    if rebuilt := sum(program["method"] == "schedule" for program in compiled):
-        message = (
-            f"{rebuilt} programs have no heap trace, as after a load from the compilation cache. "
-            "Their peaks were rebuilt "
-            "from the schedule and may be a few percent high; their totals are exact."
-        )
-        notices.append(Notice("rebuilt_from_schedule", message))
-    if not pools and any(program["library_calls"] for program in compiled):
-        message = "Some ops call libraries that take working memory of their own, which compiled figures leave out."
-        notices.append(Notice("library_workspaces", message))
-    return notices

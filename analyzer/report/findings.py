@@ -10,6 +10,7 @@ from analyzer.report.sections.programs import those_that_matter
 
 _MAX_FINDINGS = 6
 _SMALLEST_WORTH_SAVING = 256 << 10
+_SMALLEST_MISSED_PEAK = 16 << 20
 _MOVABLE_KINDS = ("temporary", "output", "scratch", "allocation")
 
 Ranked = tuple[float, Json]
@@ -20,10 +21,8 @@ def find(report: Json) -> list[Json]:
     programs = those_that_matter(report["programs"])
     ranked = [finding for pool in pools for finding in _of_pool(pool)]
     ranked += [finding for program in programs[:1] for finding in _of_program(program)]
-    for holder in (
-        programs[:1] or sorted((p for p in pools if not p["lower_bound"]), key=lambda p: -p["peak_bytes"])[:1]
-    ):
-        ranked += _dominant(holder)
+    complete = sorted((pool for pool in pools if not pool["lower_bound"]), key=lambda pool: -pool["peak_bytes"])
+    ranked += [finding for holder in (programs or complete)[:1] for finding in _dominant(holder)]
     ranked += [finding for plan in report["padding"] for finding in _of_plan(plan, report)]
     # Eight devices with one fault are one finding.
     best: dict[str, Json] = {}
@@ -62,7 +61,7 @@ def _of_pool(pool: Json) -> Iterator[Ranked]:
             + (f", held by {holders}." if holders else "."),
             "Look for results that are kept from each step, such as a list of tensors, and copy them to the host.",
         )
-    if lifetime >= 1.25 * peak and lifetime - peak >= 64 * _SMALLEST_WORTH_SAVING and pool["device"] != "pinned host":
+    if lifetime >= 1.25 * peak and lifetime - peak >= _SMALLEST_MISSED_PEAK and pool["device"] != "pinned host":
         yield _finding(
             2 + (1 - peak / lifetime),
             "peak_outside_trace",

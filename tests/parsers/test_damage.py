@@ -154,3 +154,14 @@ def test_past_a_limit_it_refuses_under_caps_on_memory_and_time(tmp_path, make, c
     done = subprocess.run([sys.executable, "-c", CAPPED, call], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert message in done.stdout
+
+
+def test_damage_that_shows_only_in_a_forecast_still_names_the_file(tmp_path):
+    profile = Profile()
+    for size in (4, 8):
+        proto = hlo(x=(size,))
+        proto.buffer_assignment.buffer_allocations.add(index=9, size=4).assigned.add(logical_buffer_id=77)
+        proto.buffer_assignment.buffer_allocations[-1].assigned.add(logical_buffer_id=0)
+        proto.buffer_assignment.heap_simulator_traces.add().events.add(buffer_id=0)
+        profile.program(size, proto)
+    assert "does not exist" in refusal(tmp_path, profile.space)

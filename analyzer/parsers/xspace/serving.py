@@ -51,7 +51,7 @@ def read_batches(events: Events) -> list[Observed]:
         callers = sorted({name for key in batch_id[own].tolist() for name in functions.get(key, ())})
         name = f"serving queue {len(series) + 1}" + (f" ({', '.join(callers)})" if callers else "")
         kept = None if padded is None else padded[own]
-        series.append(Observed("serving", name, "batch", sizes[own], batches.start_ns[own], evidence, padded=kept))
+        series.append(Observed(name, "batch", sizes[own], batches.start_ns[own], evidence, padded=kept, serving=True))
     return series
 
 

@@ -86,17 +86,17 @@ def read_batches(events: Events) -> list[Observed]:
         if sizes is None and len(deliveries) == 1 and counted:
             sizes, evidence, guess = counted.sizes, counted.evidence, True
             if len(sizes) != len(delivery.time_ns) or _lengths(delivery, sizes) is None:
-                return [Observed("batch op", delivery.name, "batch", sizes, counted.time_ns, evidence, guess)]
+                return [Observed(delivery.name, "batch", sizes, counted.time_ns, evidence, guess)]
             evidence, guess = "Examples counted into each tf.data batch, confirmed by each element's bytes.", False
         if sizes is None:
             continue
         if per_replica:
             evidence, guess = evidence + " The input is distributed, so these may be one replica's share.", True
-        series.append(Observed("iterator", delivery.name, "batch", sizes, delivery.time_ns, evidence, guess))
+        series.append(Observed(delivery.name, "batch", sizes, delivery.time_ns, evidence, guess))
         if (lengths := _lengths(delivery, sizes)) is not None and delivery.element and len(set(lengths.tolist())) > 1:
             guess |= delivery.element.open_lengths > 1
             evidence = f"The bytes of each tf.data element of shapes {delivery.shapes}, given its batch size."
-            series.append(Observed("iterator", delivery.name, "sequence", lengths, delivery.time_ns, evidence, guess))
+            series.append(Observed(delivery.name, "sequence", lengths, delivery.time_ns, evidence, guess))
     return series or ([counted] if counted else [])
 
 
@@ -184,4 +184,4 @@ def _count_batches(iterators: Events) -> Observed | None:
     if not kept.any():
         return None
     evidence = "Examples counted into each tf.data batch as it was made, which under prefetch is ahead of the steps."
-    return Observed("batch op", "tf.data", "batch", sizes[kept], batchers.start_ns[kept], evidence, guess=True)
+    return Observed("tf.data", "batch", sizes[kept], batchers.start_ns[kept], evidence, guess=True)

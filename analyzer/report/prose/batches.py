@@ -60,7 +60,7 @@ def plan_blocks(plan: Json, guess: bool = False) -> list[Block]:
         f"Compile {', '.join(map(str, plan['sizes']))}{multiple}: {_amount(plan['wasted'])} {unit} of padding, "
         f"{format_share(plan['waste_share'])} on top of the real ones."
     )
-    own = plan | {"name": "this plan", "compilations": len(plan["sizes"]), "unheld_batches": 0}
+    own: Json = plan | {"name": "this plan", "compilations": len(plan["sizes"]), "unheld_batches": 0}
     rows = [
         [
             b["name"] + " (too small)" * bool(b["unheld_batches"]),

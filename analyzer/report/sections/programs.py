@@ -9,7 +9,7 @@ from analyzer.memory.attribution import Holdings
 from analyzer.model.program import MAIN_SPACE, Parameter, Program, Space
 from analyzer.model.selection import Selection
 from analyzer.model.spans import enclosing
-from analyzer.model.trace import Recording, TraceData
+from analyzer.model.trace import UNKNOWN, Recording, TraceData
 from analyzer.report.sections import Json
 from analyzer.report.sections.holdings import holdings_section, owner_row
 
@@ -22,17 +22,20 @@ def program_sections(trace: TraceData, selection: Selection) -> list[Json]:
     sections: dict[object, Json] = {}
     for recording in trace.recordings:
         runs = _run_counts(recording, selection)
+        unjoined = {own.name for own in recording.executions if (own.program == UNKNOWN).any()}
         for index, program in enumerate(recording.programs):
             key = (program.name, program.id, tuple(program.parameters), program.main and program.main.total_bytes)
-            if key not in sections and (runs[index] or not selection.limits_time):
-                sections[key] = _program(program, recording.host, runs[index] if recording.executions else None)
+            # Any program of its name may be behind a run that could not be joined.
+            count = runs[index] if recording.executions and program.name not in unjoined else None
+            if key not in sections and (count != 0 or not selection.limits_time):
+                sections[key] = _program(program, recording.host, count)
     return sorted(sections.values(), key=lambda section: -(section["peak_bytes"] or 0))
 
 
 def those_that_matter(programs: list[Json]) -> list[Json]:
     """The programs that ran, or all of them if none did. A profile also holds programs that were merely alive."""
     sized = [program for program in programs if program["peak_bytes"]]
-    return [program for program in sized if program["runs"]] or sized
+    return [program for program in sized if program["runs"] != 0] or sized
 
 
 def _run_counts(recording: Recording, selection: Selection) -> Counter[int]:
