@@ -109,8 +109,11 @@ class PaddingPlan:
         blocks: list[Block] = [
             Paragraph(f"Compile {_sizes(self.sizes)}: {format_share(self.waste_share)} padding.", "strong"),
             Table(["list", ">count", ">padding examples", ">share", ">batches too large", "sizes"], rows),
-            *(Paragraph(notice.message, "warning") for notice in self.notices),
         ]
+        if self.exceed_probability is not None:
+            chance = f"{self.exceed_probability:.2g}"
+            blocks.append(Paragraph(f"The chance that a later batch exceeds {self.sizes[-1]} is at most {chance}."))
+        blocks += [Paragraph(notice.message, "warning") for notice in self.notices]
         return notebook_html(blocks_html(blocks))
 
     def __repr__(self) -> str:

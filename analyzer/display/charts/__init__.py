@@ -45,7 +45,8 @@ def axis(title: str, **settings: Any) -> Chart:
 def figure(data: list[Chart], xaxis: Chart, yaxis: Chart, height: int = 320, **layout: Any) -> Chart:
     shared = {
         "height": height,
-        "margin": {"l": 10, "r": 16, "t": 24, "b": 10},
+        # Plotly makes room for a second line of legend only later, which is too late for printing.
+        "margin": {"l": 10, "r": 16, "t": 56 if len(data) > 3 else 24, "b": 10},
         "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
         "hovermode": "closest",
     }

@@ -9,7 +9,7 @@ from analyzer.model.errors import UsageError
 from analyzer.model.intervals import Pool
 from analyzer.model.selection import Selection
 from analyzer.report.page import memory_charts, wording
-from analyzer.report.page.forecasts import forecast_chart
+from analyzer.report.page.forecasts import WHAT_IT_TAKES, forecast_chart
 from analyzer.report.page.holdings import has_lines
 from analyzer.report.prose.forecasts import subject
 from analyzer.report.sections import Json
@@ -63,7 +63,7 @@ def waste(report: Json, series: str | None, axis: str | None) -> "Figure":
 
 def forecast(report: Json, function: str | None, device: str | None) -> "Figure":
     if not (forecasts := report["forecast"]):
-        raise UsageError("there is no forecast: it takes one function's memory at two sizes or more")
+        raise UsageError(f"there is no forecast: {WHAT_IT_TAKES}")
     places = {(pool["host"], pool["device"]) for pool in report["memory"] if _is_on(pool, device)}
     for one in forecasts:
         if function in (None, one["name"]) and (device is None or (one["host"] or "", one["device"]) in places):
@@ -90,7 +90,8 @@ def _program(report: Json, wanted: str | None) -> tuple[str, Json]:
     if not (programs := wording.ranked_programs(report)):
         raise UsageError(f"the report has no {'memory events and no ' * (not report['memory'])}XLA programs")
     for program in programs:
-        if wanted is None or str(wanted) in (program["name"], program["id"], wording.program_name(program)):
+        names = (program["function"], program["name"], program["id"], wording.program_name(program))
+        if wanted is None or str(wanted) in names:
             return wording.program_name(program), program
     raise UsageError(
         f"no program matches {wanted!r}; the report has {listed([*map(wording.program_name, programs)], 8)}"

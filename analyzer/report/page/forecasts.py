@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from analyzer.display import charts
 from analyzer.display.charts import BLUE, BLUE_WASH, GREEN, GREY, ORANGE, Chart, axis, figure, label
-from analyzer.display.document import Block, Table
+from analyzer.display.document import Block, Paragraph
 from analyzer.display.page import join
 from analyzer.display.units import format_bytes
 from analyzer.report.page import notices, wording
@@ -14,14 +14,17 @@ from analyzer.report.page.layout import Limits, left_out, panel, paragraph, pros
 from analyzer.report.prose.forecasts import fit_blocks, forecast_blocks, subject
 from analyzer.report.sections import Json
 
+WHAT_IT_TAKES = (
+    "it takes one function at two sizes or more, as XLA programs or as complete memory events that do not grow from "
+    "step to step"
+)
 _MOST_POINTS = 200
 
 
 def section(report: Json, limits: Limits) -> Markup:
     forecasts = report["forecast"]
     if not forecasts:
-        why = "None. It takes XLA programs or complete memory events, for one function at two sizes or more."
-        return notices.placed(report, "forecast") or paragraph(why)
+        return notices.placed(report, "forecast") or paragraph(f"None: {WHAT_IT_TAKES}.")
     parts = [notices.placed(report, "forecast", "warning")]
     for number, forecast in enumerate(forecasts[: limits.panels]):
         guess = "; its sizes are a guess" * wording.is_guess(report, forecast["name"], forecast["axis"])
@@ -36,7 +39,8 @@ def _forecast(forecast: Json, limits: Limits) -> Iterator[Markup]:
     if forecast["fit"]:
         yield prose(block for block in wording.without_headings(fit_blocks(forecast)) if block not in details)
     yield titled_chart(f"Peak by {forecast['axis']} size", forecast_chart(forecast))
-    yield prose(block for block in details if asked or not isinstance(block, Table))
+    # With no size asked for, only the quiet line on the evidence has anything to say.
+    yield prose(block for block in details if asked or (isinstance(block, Paragraph) and block.tone == "quiet"))
     yield left_out(len(asked), limits.rows, "size")
 
 

@@ -16,15 +16,16 @@ _Item = TypeVar("_Item")
 
 
 class Limits(NamedTuple):
-    panels: int  # Pools, programs, plans or forecasts that get charts of their own.
+    panels: int  # Pools, plans or forecasts that get charts of their own.
+    programs: int  # Programs that do.
     listed: int  # Rows of an overview, and of the tables in the first panel.
     rows: int  # Rows of the tables in the other panels.
     points: int  # Of a line in the other panels.
 
     @classmethod
     def ever_smaller(cls) -> Iterator["Limits"]:
-        yield from (cls(64, 1100, 200, 1100), cls(64, 1100, 40, 300), cls(32, 1100, 20, 200))
-        yield from (cls(8, 500, 20, 200), cls(2, 50, 10, 100))
+        yield from (cls(64, 24, 1100, 200, 1100), cls(64, 24, 1100, 40, 300), cls(64, 8, 500, 12, 160))
+        yield from (cls(16, 4, 500, 12, 160), cls(2, 2, 50, 10, 100))
 
     def of_panel(self, number: int) -> "Limits":
         return self if number else self._replace(rows=self.listed, points=1100)

@@ -131,7 +131,8 @@ def lifetimes_chart(pool: Json) -> Chart:
     return figure(
         [bars | {"base": [row["start_ns"] / scale for row in rows], "marker": marker}, arrows],
         _time_axis(pool, unit),
-        _row_axis(len(rows)),
+        _row_axis(len(rows))
+        | {"visible": True, "showgrid": True, "showticklabels": False, "dtick": 1, "zeroline": False},
         height=_ROW_PIXELS * len(rows) + 80,
         showlegend=False,
         shapes=[{"type": "line", "yref": "paper", "y0": 0, "y1": 1, "x0": when, "x1": when, "line": line}],

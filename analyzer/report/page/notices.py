@@ -23,7 +23,8 @@ _MOST_IN_PLACE = 4
 _PLACES = {
     "top": PROMINENT_NOTICES,
     "memory": ("no_memory_events", "library_workspaces", "rebuilt_from_schedule"),
-    "memory cautions": ("partial_memory_events", "unknown_baseline", "unmatched_events"),
+    "memory cautions": ("partial_memory_events", "unknown_baseline", "unmatched_events", "baseline_too_small"),
+    "estimate cautions": ("unknown_shapes", "assumed_batch_size", "loops_counted_once", "absent_devices"),
     "batches": ("no_batch_sizes", "ambiguous_batch_size", "physical_sizes", "timing_unusable"),
     "batch cautions": ("nothing_fits", "memory_limit_unchecked"),
     "forecast": ("no_forecast", "uncertain_forecast"),

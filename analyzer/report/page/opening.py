@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from analyzer.display.document import Paragraph
 from analyzer.display.page import element, join
 from analyzer.display.units import counted, format_bytes, format_share
 from analyzer.report.page import notices, wording
 from analyzer.report.page.layout import name, paragraph, prose
-from analyzer.report.prose import forecasts, report_blocks
+from analyzer.report.prose import forecasts
 from analyzer.report.sections import Json
 
 
@@ -26,14 +25,19 @@ def title(report: Json) -> str:
 
 
 def opening(report: Json, heading: str) -> Markup:
-    files = next(block for block in report_blocks(wording.only(report)) if isinstance(block, Paragraph))
     findings = [
         element("li", element("b", name(f["title"])), paragraph(f["evidence"]), paragraph(f"Try: {f['advice']}"))
         for f in report["findings"]
     ]
     found = element("h2", "Findings", class_="label") + element("ol", *findings, class_="findings")
-    nothing = paragraph("No findings: nothing stands out in what this trace records.", "quiet")
-    top = [element(heading, title(report)), prose([files]), notices.placed(report, "top", "warning")]
+    judged = report["memory"] or report["programs"] or report["batches"]
+    why = "nothing stands out in what this trace records" if judged else "this trace records too little to judge"
+    nothing = paragraph(f"No findings: {why}.", "quiet")
+    top = [
+        element(heading, title(report)),
+        prose([wording.files_read(report)]),
+        notices.placed(report, "top", "warning"),
+    ]
     return join([*top, found if findings else nothing])
 
 
@@ -99,12 +103,14 @@ def _sizes(report: Json) -> _Answer:
 def _fit(report: Json) -> _Answer:
     limited = [forecast for forecast in report["forecast"] if forecast["fit"]]
     if not limited:
-        why = "Give a limit with --memory." if report["forecast"] else "It takes one function's memory at two sizes."
+        why = "Give a limit with --memory." if report["forecast"] else "This trace supports no forecast."
         return _Answer("forecast", "Largest size that fits", "Unknown", why)
     forecast = min(limited, key=lambda f: (f["fit"]["size"] is None, f["fit"]["size"]))
     fit = forecast["fit"]
     detail = f"Forecast from {forecast['basis']} figures for {name(forecasts.subject(forecast))}."
     detail += " It counts that program's buffers alone." * (forecast["basis"] == "compiled")
+    pools = (p for p in report["memory"] if (p["host"] or None, p["device"]) == (forecast["host"], forecast["device"]))
+    detail += " It leaves out what was held before the step." * any(pool["baseline_bytes"] is None for pool in pools)
     detail += f" The tightest of {len(limited):,} forecasts." * (len(limited) > 1)
     if fit["size"] is None:
         figure, detail = "No limit seen", f"The peak does not grow with the size. {detail}"

@@ -12,7 +12,6 @@ from analyzer.report.page.holdings import holdings
 from analyzer.report.page.layout import Limits, bytes_cell, capped_table, name, panel, paragraph
 from analyzer.report.sections import Json
 
-_MOST_PANELS = 24
 _FIGURES = {
     ">peak": "peak_bytes",
     ">total": "total_bytes",
@@ -29,7 +28,7 @@ def section(report: Json, limits: Limits) -> Markup:
         return said or paragraph("This report has no XLA programs: they come from jax.jit and jit_compile=True.")
     ranked = wording.ranked_programs(report)
     programs = ranked + [program for program in report["programs"] if not program["peak_bytes"]]
-    detailed = ranked[: min(limits.panels, _MOST_PANELS)]
+    detailed = ranked[: limits.programs]
 
     def row(number: int) -> list[str | Cell]:
         program = programs[number]
@@ -52,7 +51,8 @@ def section(report: Json, limits: Limits) -> Markup:
 
 
 def program_panel(program: Json, number: int, limits: Limits) -> Markup:
-    note = f"{wording.peak(program)} on each device, {wording.basis(program)}" + "; never ran" * (program["runs"] == 0)
+    note = f"{wording.peak(program)} on each device, {wording.basis(program)}"
+    note += "; it did not run in the trace" * (program["runs"] == 0)
     content = _program(program, limits.of_panel(number).rows)
     return panel(wording.program_name(program), note, content, f"program-{number}", folded=number > 0)
 

@@ -2,17 +2,19 @@
 
 from collections import Counter
 
-from analyzer.display.document import Block, Heading
+from analyzer.display.document import Block, Heading, Paragraph
 from analyzer.display.names import pool_name
 from analyzer.display.units import format_bytes
+from analyzer.report.prose import report_blocks
 from analyzer.report.sections import Json
 
 _SECTIONS = ("findings", "memory", "programs", "measured_and_compiled", "snapshots", "batches", "padding", "forecast")
 
 
-def only(report: Json, **kept: object) -> Json:
-    """The report with its sections emptied but for `kept`, so that the text report speaks of those alone."""
-    return report | {key: [] for key in (*_SECTIONS, "notices")} | {"cross_check": None} | kept
+def files_read(report: Json) -> Paragraph:
+    """The text report's first line, on the files and the selection. The sections are emptied to save their work."""
+    bare: Json = report | {key: [] for key in (*_SECTIONS, "notices")} | {"cross_check": None}
+    return next(block for block in report_blocks(bare) if isinstance(block, Paragraph))
 
 
 def without_headings(blocks: list[Block]) -> list[Block]:
@@ -37,7 +39,7 @@ def ranked_programs(report: Json) -> list[Json]:
 
 
 def program_name(program: Json) -> str:
-    return f"{program['name']} ({program['id']})"
+    return f"{program['function']} ({program['id']})"
 
 
 def at_least(holder: Json) -> str:
