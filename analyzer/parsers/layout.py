@@ -20,13 +20,23 @@ def _captures_by_log_directory(files: list[InputFile]) -> dict[str, list[str]]:
 def newest_capture(files: list[InputFile]) -> tuple[list[InputFile], list[str]]:
     """The files without those of a log directory's older captures, and the folders of these. Names are times."""
     older = [folder for folders in _captures_by_log_directory(files).values() for folder in folders[:-1]]
-    return [file for file in files if file.folder not in older], older
+    left_out = set(older)
+    return [file for file in files if file.folder not in left_out], older
 
 
 def group_runs(files: list[InputFile]) -> dict[str, list[InputFile]]:
     """The files of each folder that may be a run. A log directory's own files join its capture, if it has just one."""
     only = {home: folders[0] for home, folders in _captures_by_log_directory(files).items() if len(folders) == 1}
+    for file in files:
+        if ".xplane" in file.name:  # A capture of its own.
+            only.pop(file.folder, None)
     runs = defaultdict(list)
     for file in files:
         runs[only.get(file.folder, file.folder)].append(file)
     return dict(sorted(runs.items()))
+
+
+def run_name(folder: str) -> str:
+    """As TensorBoard names it: the log directory, then the capture."""
+    found = _CAPTURE.fullmatch(folder)
+    return "/".join(filter(None, found.groups())) if found else folder or "."

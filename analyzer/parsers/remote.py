@@ -7,18 +7,26 @@ from typing import Any
 
 from analyzer.model.errors import TraceError
 
-_SCHEME = re.compile(r"([a-zA-Z][\w+.-]+)://")
+_SCHEME = re.compile(r"(?:[a-zA-Z][\w+.-]+::)*([a-zA-Z][\w+.-]+)://")
 _S3 = ("s3fs", "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE")
 _GCS = ("gcsfs", "set GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`")
 _AZURE = ("adlfs", "set AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY")
 _HTTP = ("aiohttp requests", "use a URL that needs no login")
 _DRIVERS = {"s3": _S3, "s3a": _S3, "gs": _GCS, "gcs": _GCS, "az": _AZURE, "abfs": _AZURE, "http": _HTTP, "https": _HTTP}
 _REFUSAL = re.compile(r"credential|forbidden|unauthori[sz]ed|access.?denied|authenticat|\b40[13]\b", re.IGNORECASE)
+_IN_HIDDEN_FOLDER = re.compile(r"(?:^|/)\.[^/]*/")
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "updated", "created")
 
 
 def is_url(location: str) -> bool:
     return bool(_SCHEME.match(location))
+
+
+def join(url: str, relative: str) -> str:
+    """In a chain like `zip://logs::s3://bucket/logs.zip`, the first path is the one that is listed."""
+    start = url.index("://") + 3
+    path, separator, rest = url[start:].partition("::")
+    return f"{url[:start]}{path.rstrip('/')}{'/' * bool(path)}{relative}{separator}{rest}"
 
 
 def list_files(url: str) -> tuple[bool, list[tuple[str, str, int, str]]]:
@@ -32,9 +40,9 @@ def list_files(url: str) -> tuple[bool, list[tuple[str, str, int, str]]]:
         root = path.rstrip("/")
         found = {name[len(root) :].lstrip("/"): entry for name, entry in system.find(root, detail=True).items()}
     return True, [
-        (f"{url.rstrip('/')}/{relative}", relative, entry.get("size") or 0, _version(entry))
+        (join(url, relative), relative, entry.get("size") or 0, _version(entry))
         for relative, entry in sorted(found.items())
-        if relative and not relative.endswith("/")
+        if relative and not relative.endswith("/") and not _IN_HIDDEN_FOLDER.search(relative)
     ]
 
 
@@ -80,7 +88,7 @@ def _version(info: dict[str, Any]) -> str:
 
 @contextmanager
 def _explained(url: str) -> Iterator[None]:
-    scheme = url.partition("://")[0].lower()
+    scheme = url.rpartition("://")[0].rpartition("::")[2].lower()  # The last of a chain does the reading.
     package, login = _DRIVERS.get(scheme, (None, "check the driver's credentials"))
     try:
         yield
@@ -91,6 +99,9 @@ def _explained(url: str) -> Iterator[None]:
         raise TraceError(f"{url}: no such file or folder") from error
     except Exception as error:  # Every driver has its own exception family.
         cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
-        if isinstance(error, PermissionError) or _REFUSAL.search(cause):
+        if "Protocol not known" in cause:
+            raise TraceError(f"{url}: fsspec knows no driver for it; check the scheme, or install one") from error
+        # The path may hold any word or number, and it is no evidence of a refusal.
+        if isinstance(error, PermissionError) or _REFUSAL.search(re.sub(r"\S*/\S*", "", cause)):
             raise TraceError(f"{url}: the login was refused or is missing; {login} ({cause})") from error
         raise TraceError(f"{url}: cannot be read ({cause})") from error
