@@ -17,15 +17,18 @@ if TYPE_CHECKING:
     from analyzer.report.api import analyze, load
     from analyzer.report.report import Report
     from analyzer.report.trace import Trace
+    from analyzer.runs.api import Runs, analyze_runs
 
 __all__ = [
     "GraphMemory",
     "PaddingPlan",
     "Report",
+    "Runs",
     "Trace",
     "TraceError",
     "__version__",
     "analyze",
+    "analyze_runs",
     "load",
     "optimal_physical_batch_sizes",
     "plan_padding",
@@ -39,8 +42,10 @@ _HOMES = {
     "GraphMemory": "grappler",
     "PaddingPlan": "padding",
     "Report": "report.report",
+    "Runs": "runs.api",
     "Trace": "report.trace",
     "analyze": "report.api",
+    "analyze_runs": "runs.api",
     "load": "report.api",
     "optimal_physical_batch_sizes": "padding",
     "plan_padding": "padding",

@@ -1,0 +1,1 @@
+"""Many runs: a site of reports, the difference between two, and budgets."""

@@ -1,0 +1,52 @@
+"""One figure, held against one budget."""
+
+from fractions import Fraction
+from typing import Literal, NamedTuple
+
+from analyzer.display.units import format_bytes
+from analyzer.runs.peaks import INCOMPLETE, PARTIAL_EVENTS, Peak
+
+Outcome = Literal["within", "over", "unknown"]
+ESTIMATE = "a static estimate is no measurement; record a step"
+
+
+class Verdict(NamedTuple):
+    budget: str
+    outcome: Outcome
+    message: str
+    subject: str | None = None
+    figure: str | None = None  # The report's key for what was judged.
+    basis: str | None = None
+    value: float | None = None
+    limit: float | None = None
+
+
+def outcome_of(over: bool, gap: str | None) -> Outcome:
+    """A lower bound can be over a limit but never within it. Where events were lost, the recording is what to mend."""
+    if gap in (INCOMPLETE, PARTIAL_EVENTS):
+        return "unknown"
+    return "over" if over else "unknown" if gap else "within"
+
+
+def figure_of(peak: Peak) -> str:
+    return "total_bytes" if peak.basis == "compiled" else "peak_bytes"
+
+
+def stated(peak: Peak) -> str:
+    amount = "at least " * bool(peak.gap) + exact_bytes(peak.required_bytes)
+    if peak.basis == "compiled":
+        return f"{peak.name} needs {amount} on each device, as compiled"
+    return f"the {peak.basis} peak of {peak.name} is {amount}"
+
+
+def exact_bytes(count: int) -> str:
+    return f"{format_bytes(count)} ({count:,} bytes)" if count >= 1024 else format_bytes(count)
+
+
+def exceeds(part: int, whole: int, share: float) -> bool:
+    """Exactly, so that a figure right at its limit is within it."""
+    return part > whole * Fraction(f"{share:.12g}")
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:,.2f}".rstrip("0").rstrip(".") + "%"

@@ -1,0 +1,89 @@
+"""The work on one run. A worker reads its own input and returns the result, so it needs no disk in common."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from analyzer.model.errors import NotATraceError, TraceError, UsageError
+from analyzer.model.trace import TraceData
+from analyzer.parsers.files import Listing
+from analyzer.parsers.loading import load_listings
+from analyzer.report.build import build_report
+from analyzer.report.options import Options
+from analyzer.report.saved import to_json
+from analyzer.report.sections import Json
+from analyzer.runs.pooling import histograms
+from analyzer.runs.site import ASSETS, report_stem
+from analyzer.runs.summary import summary_row
+from analyzer.version import __version__
+
+
+class Task(NamedTuple):
+    run: str
+    listing: Listing
+    options: Options
+    with_files: bool
+    version: str
+
+
+class Outcome(NamedTuple):
+    result: Json | None  # The run's row and histograms, or None if the folder holds no profile.
+    files: dict[str, str]  # By their place in the site.
+    transient: bool = False  # Another try may do better.
+
+
+def failure(cause: str, transient: bool) -> Outcome:
+    return Outcome({"row": {"status": "failed", "problem": cause}, "histograms": []}, {}, transient)
+
+
+def analyze_run(task: Task) -> Outcome:
+    """Raises only if this worker is unfit for any run."""
+    if task.version != __version__:
+        raise TraceError(f"a worker has trace-analyzer {__version__}, and the caller has {task.version}")
+    try:
+        return _analyze(task)
+    except TraceError as error:
+        return failure(str(error), transient=False)
+    except Exception as error:  # Lack of memory, or a fault of ours, must not cost the other runs.
+        return failure(f"the analysis stopped on {type(error).__name__}: {error}"[:300], transient=True)
+
+
+def _analyze(task: Task) -> Outcome:
+    try:
+        trace = load_listings([task.listing])
+    except NotATraceError:
+        return Outcome(None, {})
+    except TraceError as error:
+        return failure(str(error), _is_read_error(error) or (type(error) is not UsageError and _may_read(task.listing)))
+    report = build_report(trace, task.options)
+    row, files = summary_row(report), {}
+    if task.with_files:
+        from analyzer.report.page import report_page
+
+        row |= {"page": f"{report_stem(task.run)}.html", "report": f"{report_stem(task.run)}.json"}
+        files = {row["page"]: report_page(report, f"../{ASSETS}/"), row["report"]: to_json(report)}
+    transient = trace.incomplete and _may_read(_unread(task.listing, trace))
+    return Outcome({"row": row, "histograms": histograms(report)}, files, transient)
+
+
+def _unread(listing: Listing, trace: TraceData) -> Listing:
+    done = {*trace.passed_over, *(file.location for file in trace.files)}
+    return replace(listing, files=[file for file in listing.files if file.location not in done])
+
+
+def _may_read(listing: Listing) -> bool:
+    """Whether a file failed for want of access, not for its content. The loader keeps only messages."""
+    for file in listing.files:
+        if ".trace.json" in file.name:  # Beside an XSpace, it is left unread on purpose.
+            continue
+        try:
+            load_listings([Listing(file.location, False, [file], [])])
+        except TraceError as error:
+            if not _is_read_error(error):
+                continue
+        return True
+    return False
+
+
+def _is_read_error(error: TraceError) -> bool:
+    """Faults of content have classes of their own, or no cause. Those of a disk or a driver wrap that cause."""
+    return type(error) is TraceError and error.__cause__ is not None
