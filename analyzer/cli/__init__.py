@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from analyzer.cli import fit, info, pad, report
+from analyzer.cli import check, diff, fit, info, pad, report, runs
 from analyzer.cli.terminal import BAD_INPUT, say
 from analyzer.model.errors import TraceError
 from analyzer.version import __version__
@@ -24,7 +24,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="\b\nExample:\n  trace-analyzer report logs/run1",
 )
-for command in (report.report, pad.pad, fit.fit, info.info):
+for command in (report.report, pad.pad, fit.fit, info.info, runs.runs, diff.diff, check.check):
     app.command()(command)
 
 
