@@ -148,6 +148,9 @@ def _notices(trace: TraceData, found: list[Series]) -> list[Notice]:
     if not found and any(recording.feeds for recording in trace.recordings):
         message = f"The feeds share no batch dimension ({_inputs(trace)}). Name one with --tensor and --axis."
         notices.append(Notice("ambiguous_batch_size", message))
+    elif not found and not any(r.event_count for r in trace.recordings):
+        message = "Graphs, dumps and programs that did not run hold no batches. Profile a run (docs/recording.md)."
+        notices.append(Notice("no_batch_sizes", message))
     elif not found:
         message = f"No batch size can be read from this trace. Run each step inside {line} (docs/recording.md)."
         notices.append(Notice("no_batch_sizes", message))

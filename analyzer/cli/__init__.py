@@ -3,6 +3,7 @@
 A command imports the analysis inside its body, so that help and completion load no heavy library.
 """
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -49,6 +50,8 @@ def _options(
 def main() -> None:
     # Nothing here multiplies large matrices, and starting BLAS's threads takes a noticeable part of a short run.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A large StepStats makes millions of objects and no cycles, and scanning them takes a quarter of the time.
+    gc.set_threshold(1_000_000)
     try:
         app(prog_name="trace-analyzer")
     except TraceError as error:

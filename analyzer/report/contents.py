@@ -104,5 +104,8 @@ def contents_blocks(held: Json) -> list[Block]:
         if hosts
         else []
     )
-    answers = [(q["question"], f"{'Yes' if q['answerable'] else 'No'}: {q['detail']}.") for q in held["questions"]]
+    answers = [
+        (q["question"], f"{'Can tell' if q['answerable'] else 'Cannot tell'}: {q['detail']}.")
+        for q in held["questions"]
+    ]
     return [*blocks, Heading("What it can answer"), Bullets(answers), *notice_blocks(held["notices"])]

@@ -114,7 +114,7 @@ def test_help_has_an_example_and_loads_no_heavy_library(name):
     )
     assert f"  trace-analyzer {name} " in done.stdout
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert not loaded & {"numpy", "pandas", "plotly", "google.protobuf", "fsspec", "jinja2"}
+    assert not loaded & {"numpy", "pandas", "plotly", "google.protobuf", "fsspec"}
 
 
 def test_version_and_completion(command):

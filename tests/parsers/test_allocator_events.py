@@ -156,3 +156,11 @@ def test_any_run_of_an_allocator_is_accounted_for(tmp_path_factory, touches, at_
     assert {row for row in live(pool) if row[0] != "baseline"} == {
         (op, size) for size, op in peak.values() if op != "baseline"
     }
+
+
+def test_a_trace_that_ends_on_its_peak_says_so(tmp_path):
+    def codes(changes):
+        return [n["code"] for n in analyzer.analyze(Profile().memory(changes).save(tmp_path)).to_dict()["notices"]]
+
+    assert "highest_at_end" in codes([(1, 10), (2, 10)])
+    assert "highest_at_end" not in codes([(1, 10), (2, 10), (1, -10)])

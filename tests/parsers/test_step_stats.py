@@ -91,6 +91,14 @@ def test_a_variables_new_buffer_takes_the_place_of_the_old(tmp_path):
     assert peak(tmp_path, *updates) == ("measured", 400)
 
 
+def test_dataflow_counts_the_copies_that_sparse_updates_make(tmp_path):
+    assert peak(
+        tmp_path,
+        {"label": "read = ReadVariableOp(table)", "output": (400, 1), "use": made(400)},
+        {"label": "write = AssignVariableOp(table, read)", "use": made(400)},
+    ) == ("inferred", 800)
+
+
 def test_an_old_gpu_trace_has_a_counter_and_pseudo_devices(tmp_path):
     conv = {"label": "conv = Conv2D(w)", "output": (768, 2, "GPU_0_bfc"), "device": "/gpu:0"}
     use = made(768, scratch=5120, allocator_name="GPU_0_bfc", allocator_bytes_in_use=7424)

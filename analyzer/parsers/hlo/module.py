@@ -106,7 +106,8 @@ class Module:
             called = [self.computations[key] for key in instruction.called_computation_ids if key in self.computations]
             related = [inner for computation in called for inner in reversed(computation.instructions)]
         else:
-            related = [operand for key in instruction.operand_ids[:1] if (operand := self.instruction(key))]
+            copied = instruction.operand_ids[: instruction.opcode != "tuple"]
+            related = [operand for key in copied if (operand := self.instruction(key))]
         return next((i.metadata for i in related if i.metadata.stack_frame_id or i.metadata.source_file), own)
 
     def _source(self, metadata: Message) -> str | None:

@@ -73,8 +73,10 @@ class _Step:
                 results[output.slot] = self._at_address[output.allocator, output.address] = result
         self._results[node.name].append(results)
         for use in node.uses:
-            if use.allocator not in self._recorded and use.peak_bytes > use.live_bytes:
-                scratch = self._add(node, use.allocator, "scratch", use.peak_bytes - use.live_bytes)
+            # A variable's new buffer takes the place of its old one, so it adds nothing once the op has ended.
+            passing = use.peak_bytes - (0 if _UPDATES_VARIABLE.fullmatch(node.op) else use.live_bytes)
+            if use.allocator not in self._recorded and passing > 0:
+                scratch = self._add(node, use.allocator, "scratch", passing)
                 scratch.end_ns = node.counter_read_ns
         variable = node.inputs[0] if node.inputs else ""
         if node.op == "ReadVariableOp" and results:
@@ -150,11 +152,13 @@ class _Step:
                 return buffer
         if node.op.startswith("IteratorGetNext"):  # Made by the input pipeline, with no record.
             return self._add(node, output.allocator, "input", size, output)
-        if node.op in _HELD_KINDS and known is None:
+        copied = node.op == "ReadVariableOp" and any(use.live_bytes >= size for use in node.uses)  # Sparse updates do.
+        held = node.op in _HELD_KINDS and not copied
+        if held and known is None:
             return self._held(node, output, size)
         if output.allocator in self._recorded or (self._tracked and not any(use.peak_bytes for use in node.uses)):
             return known
-        if node.op in _HELD_KINDS or _ALIASING.fullmatch(node.op):
+        if held or _ALIASING.fullmatch(node.op):
             return known or (inputs[0] if inputs and not output.address else None)
         if known is not None and not known.earlier:  # Its address is in use again, so it has been freed.
             known.end_ns = min(known.end_ns, max(node.start_ns, known.start_ns + 1))

@@ -46,11 +46,12 @@ def forecast_blocks(forecast: Json) -> list[Block]:
         for p in forecast["points"]
     ]
     terms = forecast["terms"]
+    trusted = all(point["confident"] for point in forecast["points"] if point["size"] == terms["size"])
     return [
         Heading(f"Forecast for {subject(forecast)}"),
         Table([">size", ">peak", "range"], rows),
         Paragraph(
-            f"At {terms['size']:,}, about {format_bytes(terms['fixed_bytes'])} is fixed, "
+            f"{'At' if trusted else 'As a rough guide, at'} {terms['size']:,}, about {format_bytes(terms['fixed_bytes'])} is fixed, "
             f"{format_bytes(terms['linear_bytes'])} grows with "
             f"the size and {format_bytes(terms['square_bytes'])} with its square. "
             f"The largest will be {_largest(forecast['dominant'])}."

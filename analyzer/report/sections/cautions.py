@@ -51,6 +51,13 @@ def _of_pool(pool: Json) -> Iterator[Notice]:
             f"step. {variables}, optimizer state and fed arrays come on top. {_USE_BFC}"
         )
         yield Notice("unknown_baseline", message)
+    start = (pool["baseline_bytes"] or 0) + pool["reserved_bytes"]
+    rise, last_rise = pool["peak_bytes"] - start, pool["timeline"]["bytes"][-1] - start
+    if counts.get("allocations") and pool["peak_step"] is None and last_rise >= 0.99 * rise > 0.05 * start:
+        message = (
+            f"{pool['device']}: memory was still at its highest when the events ended, so it may have risen further."
+        )
+        yield Notice("highest_at_end", message)
     if lost := counts.get("unmatched_frees", 0) + counts.get("addresses_reused_without_free", 0):
         message = (
             f"{pool['device']}: {counted(lost, 'event')} found no partner. "

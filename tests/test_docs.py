@@ -1,0 +1,59 @@
+"""The examples in the README and the docs run, and their links lead somewhere."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    return [
+        (page.name, code)
+        for page in PAGES
+        for code in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+    ]
+
+
+SCRIPTS = [(page, code) for page, code in blocks("python") if not code.startswith("# needs")]
+COMMANDS = [
+    line
+    for _, code in blocks("sh")
+    for line in code.splitlines()
+    if line.startswith("trace-analyzer") and "logs/" not in line
+]
+
+
+@pytest.fixture
+def scratch(tmp_path, fixtures):
+    (tmp_path / "fixtures").symlink_to(fixtures)
+    return tmp_path
+
+
+@pytest.mark.parametrize("code", [code for _, code in SCRIPTS], ids=[page for page, _ in SCRIPTS])
+def test_python_example(code, scratch):
+    done = subprocess.run([sys.executable, "-c", code], cwd=scratch, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("line", COMMANDS)
+def test_command(line, command, scratch):
+    done = command(*shlex.split(line, comments=True)[1:], cwd=scratch)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_readme_shows_real_output(command):
+    shown = next(code for page, code in blocks("text") if page == "README.md")
+    printed = " ".join(command("report", "fixtures/jax/poisson").stdout.split())
+    assert [part for part in shown.split("\n...\n") if " ".join(part.split()) not in printed] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
