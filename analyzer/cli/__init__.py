@@ -6,44 +6,46 @@ A command imports the analysis inside its body, so that help and completion load
 import gc
 import os
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from analyzer.cli import check, diff, fit, info, pad, report, runs
 from analyzer.cli.terminal import BAD_INPUT, say
 from analyzer.model.errors import TraceError
 from analyzer.version import __version__
 
+_NAME = "trace-analyzer"
 _INTERRUPTED = 130
 
-app = typer.Typer(
-    name="trace-analyzer",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="\b\nExample:\n  trace-analyzer report logs/run1",
+
+def _show_completion(context: click.Context, _: click.Parameter, shell: str | None) -> None:
+    from click.shell_completion import get_completion_class
+
+    if shell and (completion := get_completion_class(shell)):
+        click.echo(completion(context.command, {}, _NAME, "_TRACE_ANALYZER_COMPLETE").source())
+        context.exit()
+
+
+@click.group(
+    commands=[report.report, pad.pad, fit.fit, info.info, runs.runs, diff.diff, check.check],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (report.report, pad.pad, fit.fit, info.info, runs.runs, diff.diff, check.check):
-    app.command()(command)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"trace-analyzer {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+@click.version_option(__version__, message="%(prog)s %(version)s")
+@click.option(
+    "--show-completion",
+    type=click.Choice(("bash", "zsh", "fish")),
+    callback=_show_completion,
+    expose_value=False,
+    help="Print a completion script, for your shell's start-up file to run.",
+)
+def _commands() -> None:
     """Peak memory, real batch sizes and a padding plan, from a TensorFlow or JAX profile.
 
     Exit codes: 0 done, 1 a budget was exceeded, 2 bad usage or input, 3 some of many runs failed.
+
+    \b
+    Example:
+      trace-analyzer report logs/run1
     """
 
 
@@ -53,9 +55,12 @@ def main() -> None:
     # A large StepStats makes millions of objects and no cycles, and scanning them takes a quarter of the time.
     gc.set_threshold(1_000_000)
     try:
-        app(prog_name="trace-analyzer")
-    except TraceError as error:
-        say(f"error: {error}")
+        _commands.main(prog_name=_NAME, standalone_mode=False)  # Standalone, Ctrl-C would exit 1, as a budget does.
+    except click.ClickException as error:
+        error.show()
         sys.exit(BAD_INPUT)
-    except KeyboardInterrupt:
+    except (TraceError, MemoryError) as error:
+        say(f"error: {error if isinstance(error, TraceError) else 'this machine ran out of memory'}")
+        sys.exit(BAD_INPUT)
+    except (KeyboardInterrupt, click.Abort):
         sys.exit(_INTERRUPTED)

@@ -1,6 +1,7 @@
-from typing import Annotated
+import sys
 
-from typer import Argument, Exit, Option
+import click
+from click import option
 
 from analyzer.cli import options as shared
 from analyzer.cli.terminal import BAD_INPUT, OVER_BUDGET, Destination, progress_bar, say
@@ -9,19 +10,29 @@ from analyzer.model.errors import UsageError
 _EXIT_CODES = {"within": 0, "over": OVER_BUDGET, "unknown": BAD_INPUT}
 
 
+@click.command()
+@click.argument("path", type=shared.LOCATION)
+@option("--max-peak", metavar="16GiB", help="The most memory on any device.")
+@option("--max-waste", metavar="10%", help="The most padding, over real examples.")
+@option("--max-compilations", type=click.IntRange(min=0), metavar="N", help="The most compilations.")
+@option("--baseline", type=shared.LOCATION, metavar="REPORT", help="The report or run to measure growth from.")
+@option("--max-growth", metavar="5%", help="The most that memory may have grown.")
+@option("--device", metavar="GPU", help="Judge only the memory of this device or kind.")
+@option("--function", metavar="NAME", help="Judge only the padding of this function.")
+@shared.destination()
 def check(
-    path: Annotated[str, Argument(metavar="PATH", help="A run, or a saved JSON report.", show_default=False)],
-    max_peak: Annotated[str | None, Option(metavar="16GiB", help="The most memory on any device.")] = None,
-    max_waste: Annotated[str | None, Option(metavar="10%", help="The most padding, over real examples.")] = None,
-    max_compilations: Annotated[int | None, Option(metavar="N", min=0, help="The most compilations.")] = None,
-    baseline: Annotated[str | None, Option(metavar="REPORT", help="The report or run to measure growth from.")] = None,
-    max_growth: Annotated[str | None, Option(metavar="5%", help="The most that memory may have grown.")] = None,
-    device: Annotated[str | None, Option(metavar="GPU", help="Judge only the memory of this device or kind.")] = None,
-    function: Annotated[str | None, Option(metavar="NAME", help="Judge only the padding of this function.")] = None,
-    output: shared.Output = None,
-    format: shared.Format = None,
+    path: str,
+    max_peak: str | None,
+    max_waste: str | None,
+    max_compilations: int | None,
+    baseline: str | None,
+    max_growth: str | None,
+    device: str | None,
+    function: str | None,
+    output: str | None,
+    format: str | None,
 ) -> None:
-    """Hold a run to budgets, for CI.
+    """Hold a run, or a saved JSON report, to budgets, for CI.
 
     Exits 0 within budget, 1 over it, and 2 where the trace cannot answer.
 
@@ -36,11 +47,11 @@ def check(
     if (baseline is None) != (max_growth is None):
         raise UsageError("--baseline and --max-growth go together")
     budget = Budget.parse(max_peak, max_waste, max_compilations, max_growth)
-    destination = Destination(output, format, ("text", "json", "markdown"), (path, baseline or path))
+    destination = Destination(output, format, shared.PROSE_AND_JSON, (path, baseline or path))
     with progress_bar("Reading") as progress:
         before = None if baseline is None else report_at(baseline, progress)
         result = check_report(report_at(path, progress), budget, before, device, function)
     destination.show(result, lambda: check_blocks(result))
     if result["outcome"] != "within" and (destination.path or destination.format != "text"):
         say(result["verdicts"][0]["message"])  # So that the job's log has the cause.
-    raise Exit(_EXIT_CODES[result["outcome"]])
+    sys.exit(_EXIT_CODES[result["outcome"]])

@@ -1,18 +1,19 @@
-from typing import Annotated
-
-from typer import Argument, Option
+import click
 
 from analyzer.cli import options as shared
 from analyzer.cli.terminal import Destination, progress_bar
 
+_FORMATS = (*shared.PROSE_AND_JSON, "html")
 
-def diff(
-    a: Annotated[str, Argument(metavar="A", help="The earlier run or saved JSON report.", show_default=False)],
-    b: Annotated[str, Argument(metavar="B", help="The later one.", show_default=False)],
-    output: shared.Output = None,
-    format: Annotated[str | None, Option(metavar="text|json|markdown|html", help="The format of the result.")] = None,
-) -> None:
+
+@click.command()
+@click.argument("a", type=shared.LOCATION)
+@click.argument("b", type=shared.LOCATION)
+@shared.destination(_FORMATS)
+def diff(a: str, b: str, output: str | None, format: str | None) -> None:
     """Show what changed between two runs, and which ops and lines account for it.
+
+    A is the earlier run or saved JSON report, and B the later one.
 
     \b
     Examples:
@@ -23,7 +24,7 @@ def diff(
     from analyzer.runs.diff_prose import diff_blocks
     from analyzer.runs.sources import report_at
 
-    destination = Destination(output, format, ("text", "json", "markdown", "html"), (a, b))
+    destination = Destination(output, format, _FORMATS, (a, b))
     with progress_bar("Reading") as progress:
         result = diff_reports(report_at(a, progress), report_at(b, progress))
     if destination.format == "html":

@@ -1,8 +1,13 @@
+import click
+
 from analyzer.cli import options as shared
 from analyzer.cli.terminal import Destination
 
 
-def info(paths: shared.Paths, output: shared.Output = None, format: shared.Format = None) -> None:
+@click.command()
+@shared.paths
+@shared.destination()
+def info(paths: tuple[str, ...], output: str | None, format: str | None) -> None:
     """List what a trace holds, and which questions it can answer.
 
     \b
@@ -11,6 +16,6 @@ def info(paths: shared.Paths, output: shared.Output = None, format: shared.Forma
     """
     from analyzer.report.contents import contents, contents_blocks
 
-    destination = Destination(output, format, ("text", "json", "markdown"), paths)
+    destination = Destination(output, format, shared.PROSE_AND_JSON, paths)
     held = contents(shared.read_trace(paths))
     destination.show(held, lambda: contents_blocks(held))

@@ -1,35 +1,71 @@
-"""Options that several commands share."""
+"""Options that several commands share. Those of the analysis have the names that `make_options` takes."""
 
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
+import click
+from click import option
 
 from analyzer.cli.terminal import progress_bar
 
 if TYPE_CHECKING:
     from analyzer.model.trace import TraceData
 
-Paths = Annotated[list[str], Argument(metavar="PATH...", help="Files, folders or URLs of one run.", show_default=False)]
-Output = Annotated[
-    str | None, Option("--output", "-o", metavar="FILE", help="Write to a file. Its extension picks the format.")
-]
-Format = Annotated[str | None, Option(metavar="text|json|markdown", help="The format of the result.")]
-Compilations = Annotated[int | None, Option(metavar="N", help="The most sizes to compile. Default: 4.")]
-MaxWaste = Annotated[str | None, Option(metavar="10%", help="Find the fewest sizes that keep padding within this.")]
-MultipleOf = Annotated[int | None, Option(metavar="N", help="Make every size a multiple. Default: the sharding's.")]
-Memory = Annotated[str | None, Option(metavar="16GiB", help="The memory of each device.")]
-Objective = Annotated[str, Option(metavar="examples|time", help="Minimise padding, or compile time plus run time.")]
-TotalSteps = Annotated[int | None, Option(metavar="N", help="The steps of the whole job, for --objective time.")]
-Steps = Annotated[str | None, Option(metavar="3-8", help="Only these steps.")]
-Time = Annotated[str | None, Option(metavar="10ms:25ms", help="Only this window, from the start of the trace.")]
-Device = Annotated[str | None, Option(metavar="GPU:0", help="Only this device, kind of device or allocator.")]
-Function = Annotated[str | None, Option(metavar="NAME", help="Take sizes from this function only.")]
-Tensor = Annotated[str | None, Option(metavar="NAME", help="The input that has the batch size.")]
-Axis = Annotated[int | None, Option(metavar="N", help="The axis of that input. Default: 0.")]
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+PROSE_AND_JSON = ("text", "json", "markdown")
+LOCATION = click.Path(readable=False)  # For completion only: it may be a URL.
 
 
-def read_trace(paths: list[str]) -> "TraceData":
+def together(*decorators: Decorator) -> Decorator:
+    def apply(command: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def destination(formats: Sequence[str] = PROSE_AND_JSON) -> Decorator:
+    return together(
+        option(
+            "--output", "-o", type=LOCATION, metavar="FILE", help="Write to a file. Its extension picks the format."
+        ),
+        option("--format", type=click.Choice(formats), help="The format of the result."),
+    )
+
+
+paths = click.argument("paths", nargs=-1, required=True, type=LOCATION, metavar="PATH...")
+multiple_of = option(
+    "--multiple-of", type=int, metavar="N", help="Make every size a multiple. Default: the sharding's."
+)
+plan = together(
+    option("--compilations", type=int, metavar="N", help="The most sizes to compile. Default: 4."),
+    option("--max-waste", metavar="10%", help="Find the fewest sizes that keep padding within this."),
+    multiple_of,
+)
+predict = option("--predict", metavar="64,128", help="Forecast the peak at these sizes.")
+memory = option("--memory", metavar="16GiB", help="The memory of each device.")
+objective = together(
+    option(
+        "--objective",
+        type=click.Choice(("examples", "time")),
+        default="examples",
+        help="Minimise padding, or compile time plus run time.",
+    ),
+    option("--total-steps", type=int, metavar="N", help="The steps of the whole job, for --objective time."),
+)
+steps = option("--steps", metavar="3-8", help="Only these steps.")
+device = option("--device", metavar="GPU:0", help="Only this device, kind of device or allocator.")
+function = option("--function", metavar="NAME", help="Take sizes from this function only.")
+batch_axis = together(
+    function,
+    option("--tensor", metavar="NAME", help="The input that has the batch size."),
+    option("--axis", type=int, metavar="N", help="The axis of that input. Default: 0."),
+)
+
+
+def read_trace(locations: Sequence[str]) -> "TraceData":
     from analyzer.parsers.loading import load
 
     with progress_bar("Reading") as progress:
-        return load(paths, progress)
+        return load(locations, progress)

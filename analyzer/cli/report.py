@@ -1,40 +1,34 @@
-from typing import Annotated
+from typing import Any
 
-from typer import Option
+import click
+from click import option
 
 from analyzer.cli import options as shared
 from analyzer.cli.terminal import Destination
 from analyzer.model.errors import UsageError
 
+_FORMATS = (*shared.PROSE_AND_JSON, "html", "csv")
 _TABLES = "memory, tensors, steps, programs, parameters, batches, padding, forecast, findings or notices"
 
 
-def report(
-    paths: shared.Paths,
-    output: shared.Output = None,
-    format: Annotated[
-        str | None, Option(metavar="text|json|markdown|html|csv", help="The format of the report.")
-    ] = None,
-    table: Annotated[str | None, Option(metavar="NAME", help=f"The table for CSV: {_TABLES}.")] = None,
-    compilations: shared.Compilations = None,
-    max_waste: shared.MaxWaste = None,
-    multiple_of: shared.MultipleOf = None,
-    predict: Annotated[str | None, Option(metavar="64,128", help="Forecast the peak at these sizes.")] = None,
-    memory: shared.Memory = None,
-    objective: shared.Objective = "examples",
-    total_steps: shared.TotalSteps = None,
-    steps: shared.Steps = None,
-    time: shared.Time = None,
-    device: shared.Device = None,
-    function: shared.Function = None,
-    tensor: shared.Tensor = None,
-    axis: shared.Axis = None,
-    batch_size: Annotated[int, Option(metavar="N", help="For a GraphDef's unknown leading dimensions.")] = 1,
-    cross_check: Annotated[bool, Option("--cross-check", help="Set XProf's figures beside ours.")] = False,
-) -> None:
+@click.command()
+@shared.paths
+@shared.destination(_FORMATS)
+@option("--table", metavar="NAME", help=f"The table for CSV: {_TABLES}.")
+@shared.plan
+@shared.predict
+@shared.memory
+@shared.objective
+@shared.steps
+@option("--time", metavar="10ms:25ms", help="Only this window, from the start of the trace.")
+@shared.device
+@shared.batch_axis
+@option("--batch-size", type=int, default=1, metavar="N", help="For a GraphDef's unknown leading dimensions.")
+@option("--cross-check", is_flag=True, help="Set XProf's figures beside ours.")
+def report(paths: tuple[str, ...], output: str | None, format: str | None, table: str | None, **asked: Any) -> None:
     """Report a run's peak memory, batch sizes and padding plan.
 
-    PATH can also be a saved JSON report, to show it in another format.
+    PATH is the files, folders or URLs of one run, or a saved JSON report to show in another format.
 
     \b
     Examples:
@@ -47,13 +41,10 @@ def report(
     from analyzer.report.report import render
     from analyzer.report.saved import is_saved_report, read_report
 
-    formats = ("csv",) if table else ("text", "json", "markdown", "html", "csv")
-    destination = Destination(output, format, formats, paths)
-    options = make_options(
-        compilations=compilations, max_waste=max_waste, multiple_of=multiple_of, predict=predict, memory=memory,
-        objective=objective, total_steps=total_steps, steps=steps, time=time, device=device, function=function,
-        tensor=tensor, axis=axis, batch_size=batch_size, cross_check=cross_check,
-    )  # fmt: skip
+    destination = Destination(output, format or ("csv" if table and not output else None), _FORMATS, paths)
+    if table and destination.format != "csv":
+        raise UsageError("--table picks the table of a CSV file, and the other formats have them all")
+    options = make_options(**asked)
     if len(paths) == 1 and is_saved_report(paths[0]):
         if options != Options():
             raise UsageError(f"{paths[0]}: is a saved report, and those options need the trace itself")

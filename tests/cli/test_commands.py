@@ -54,7 +54,7 @@ def test_a_saved_report_is_shown_again(command, tmp_path):
         (["report", POISSON, "--objective", "time"], "--total-steps"),
         (["fit", POISSON], "--memory 16GiB"),
         (["fit", "fixtures/jax/dump", "--memory", "1g"], "at 64 and 96"),
-        (["pad", "fixtures/jax/attention"], "No batch size"),
+        (["pad", "fixtures/jax/attention"], "hold no batches"),
         (["pad", "fixtures/tensorflow/serving", "--export", "tf-serving"], "--function"),
         (["pad", "--dataset-size", "10"], "--sampling-rate"),
     ],
@@ -119,5 +119,6 @@ def test_help_has_an_example_and_loads_no_heavy_library(name):
 
 def test_version_and_completion(command):
     assert command("--version").stdout == f"trace-analyzer {analyzer.__version__}\n"
-    asking = {"_TRACE_ANALYZER_COMPLETE": "complete_bash", "COMP_WORDS": "trace-analyzer rep", "COMP_CWORD": "1"}
-    assert command(env=os.environ | asking).stdout.split() == ["report"]
+    asking = {"_TRACE_ANALYZER_COMPLETE": "bash_complete", "COMP_WORDS": "trace-analyzer rep", "COMP_CWORD": "1"}
+    assert command(env=os.environ | asking).stdout.split() == ["plain,report"]
+    assert "complete -o" in command("--show-completion", "bash").stdout

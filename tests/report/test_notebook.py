@@ -54,7 +54,7 @@ def test_a_chart_is_of_the_highest_pool_that_matches(leak):
 def test_a_breakdown_is_of_a_program_where_nothing_was_measured(jax, leak):
     assert "compiled" in jax.breakdown_chart("source").layout.title.text
     smallest = jax.to_dict()["programs"][-1]["id"]
-    assert f"({smallest})" in jax.breakdown_chart(program=smallest).layout.title.text
+    assert f"(id {smallest})" in jax.breakdown_chart(program=smallest).layout.title.text
     with pytest.raises(UsageError, match="no source lines"):
         leak.breakdown_chart("source")
     with pytest.raises(UsageError, match="kind, op, source"):

@@ -39,7 +39,7 @@ def ranked_programs(report: Json) -> list[Json]:
 
 
 def program_name(program: Json) -> str:
-    return f"{program['function']} ({program['id']})"
+    return f"{program['function']} (id {program['id']})"
 
 
 def at_least(holder: Json) -> str:

@@ -51,7 +51,8 @@ def forecast_blocks(forecast: Json) -> list[Block]:
         Heading(f"Forecast for {subject(forecast)}"),
         Table([">size", ">peak", "range"], rows),
         Paragraph(
-            f"{'At' if trusted else 'As a rough guide, at'} {terms['size']:,}, about {format_bytes(terms['fixed_bytes'])} is fixed, "
+            f"{'At' if trusted else 'As a rough guide, at'} {terms['size']:,}, "
+            f"about {format_bytes(terms['fixed_bytes'])} is fixed, "
             f"{format_bytes(terms['linear_bytes'])} grows with "
             f"the size and {format_bytes(terms['square_bytes'])} with its square. "
             f"The largest will be {_largest(forecast['dominant'])}."

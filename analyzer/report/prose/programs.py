@@ -12,7 +12,7 @@ _ROWS_SHOWN, _GATHERS_SHOWN = 8, 4
 
 
 def _name(program: Json) -> str:
-    return f"{shortened(program['function'], 40)} ({program['id']})"
+    return f"{shortened(program['function'], 40)} (id {program['id']})"
 
 
 def peak_blocks(programs: list[Json]) -> list[Block]:
