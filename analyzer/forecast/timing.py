@@ -10,6 +10,7 @@ from analyzer.model.spans import rows_by_value
 Floats = np.typing.NDArray[np.float64]
 _MIN_SIZES, _MIN_WARM_RUNS = 3, 2
 _MIN_R_SQUARED = 0.8
+_MAX_OUTLYING_SHARE = 0.05
 _SQUARE_GAIN = 0.25  # A square term must cut what a line leaves unexplained to this share.
 
 
@@ -32,18 +33,30 @@ def fit_step_time(sizes: Ints, duration_ns: Ints) -> StepTime | str:
     warm = {size: duration_ns[rows[1:]] for size, rows in rows_by_value(sizes).items() if len(rows) > _MIN_WARM_RUNS}
     if len(warm) < _MIN_SIZES:
         return f"it takes {_MIN_SIZES} sizes with {_MIN_WARM_RUNS} warm runs each, and the trace has {len(warm)}"
-    x = np.array(list(warm), dtype=np.float64)
-    y = np.array([np.median(durations) for durations in warm.values()]) / 1e9
-    weights = np.sqrt([len(durations) for durations in warm.values()])
-    line = max(_fit(x, y, weights, powers) for powers in ((0, 1), (1,)))
-    curve = max(_fit(x, y, weights, powers) for powers in ((0, 1, 2), (0, 2), (1, 2)))
-    r_squared, terms = curve if len(x) > _MIN_SIZES + 1 and 1 - curve[0] < _SQUARE_GAIN * (1 - line[0]) else line
+    # A rare size has a median of few runs, which one pause of the machine can spoil.
+    spare = _MAX_OUTLYING_SHARE * sum(map(len, warm.values()))
+    r_squared, terms, worst = _best_fit(warm)
+    while r_squared < _MIN_R_SQUARED and len(warm) > _MIN_SIZES and (spare := spare - len(warm[worst])) >= 0:
+        del warm[worst]
+        r_squared, terms, worst = _best_fit(warm)
     if r_squared < _MIN_R_SQUARED:
         return (
             f"the size explains only {max(r_squared, 0):.0%} of the variation in step time, "
             f"and it takes {_MIN_R_SQUARED:.0%}"
         )
     return StepTime(terms[0], terms[1], terms[2], r_squared, sum(map(len, warm.values())))
+
+
+def _best_fit(warm: dict[int, Ints]) -> tuple[float, list[float], int]:
+    """R squared, the three terms, and the size that lies furthest from them."""
+    x = np.array(list(warm), dtype=np.float64)
+    y = np.array([np.median(durations) for durations in warm.values()]) / 1e9
+    weights = np.sqrt([len(durations) for durations in warm.values()])
+    line = max(_fit(x, y, weights, powers) for powers in ((0, 1), (1,)))
+    curve = max(_fit(x, y, weights, powers) for powers in ((0, 1, 2), (0, 2), (1, 2)))
+    r_squared, terms = curve if len(x) > _MIN_SIZES + 1 and 1 - curve[0] < _SQUARE_GAIN * (1 - line[0]) else line
+    misses = weights * np.abs(y - np.polynomial.polynomial.polyval(x, terms))
+    return r_squared, terms, list(warm)[int(misses.argmax())]
 
 
 def _fit(x: Floats, y: Floats, weights: Floats, powers: tuple[int, ...]) -> tuple[float, list[float]]:
