@@ -38,7 +38,7 @@ def _show_completion(context: click.Context, _: click.Parameter, shell: str | No
     expose_value=False,
     help="Print a completion script, for your shell's start-up file to run.",
 )
-def _commands() -> None:
+def commands() -> None:
     """Peak memory, real batch sizes and a padding plan, from a TensorFlow or JAX profile.
 
     Exit codes: 0 done, 1 a budget was exceeded, 2 bad usage or input, 3 some of many runs failed.
@@ -55,7 +55,7 @@ def main() -> None:
     # A large StepStats makes millions of objects and no cycles, and scanning them takes a quarter of the time.
     gc.set_threshold(1_000_000)
     try:
-        _commands.main(prog_name=_NAME, standalone_mode=False)  # Standalone, Ctrl-C would exit 1, as a budget does.
+        commands.main(prog_name=_NAME, standalone_mode=False)  # Standalone, Ctrl-C would exit 1, as a budget does.
     except click.ClickException as error:
         error.show()
         sys.exit(BAD_INPUT)

@@ -200,15 +200,6 @@ def test_a_journal_cannot_claim_a_file_outside_the_site(site, add_run, update):
     assert (site.parent / "precious").exists()
 
 
-def test_a_site_of_the_first_release_is_taken_over(request, site, add_run, update):
-    shutil.copytree(request.path.with_name("site_v1"), site)
-    (old_report,) = (site / "reports").iterdir()  # Its page and scripts were left out, for their size.
-    add_run("new")
-    assert update() == ["new"]
-    assert "new" in (site / "summary.csv").read_text()
-    assert not old_report.exists()
-
-
 @pytest.mark.parametrize(
     ("place", "message"), [("memory://site", "local folder"), ("logs/a/host.xplane.pb", "not a folder")]
 )

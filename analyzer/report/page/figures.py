@@ -18,8 +18,16 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 
+def _over_time(report: Json, device: str | None) -> tuple[str, Json]:
+    """A pool, or the largest program where nothing was measured."""
+    if device is None and not report["memory"] and wording.ranked_programs(report):
+        name, program = _program(report, None)
+        return name, memory_charts.as_pool(program)
+    return _pool(report, device)
+
+
 def memory(report: Json, device: str | None) -> "Figure":
-    name, pool = _pool(report, device)
+    name, pool = _over_time(report, device)
     return to_figure(memory_charts.memory_chart(pool), f"Memory of {name} ({wording.basis(pool)})")
 
 
@@ -31,7 +39,7 @@ def steps(report: Json, device: str | None) -> "Figure":
 
 
 def lifetimes(report: Json, device: str | None) -> "Figure":
-    name, pool = _pool(report, device)
+    name, pool = _over_time(report, device)
     if not memory_charts.timed_tensors(pool):
         raise UsageError(f"nothing at the peak of {name} was allocated inside the trace, so there are no lifetimes")
     title = f"The largest tensors at the peak of {name} ({wording.basis(pool)})"

@@ -5,7 +5,7 @@ import numpy as np
 from analyzer.display import charts
 from analyzer.display.charts import BLUE, BLUE_WASH, GREEN, GREY, GREY_WASH, ORANGE, Chart, axis, figure, label, note
 from analyzer.display.safe import shortened
-from analyzer.display.units import format_bytes, format_seconds
+from analyzer.display.units import format_bytes
 from analyzer.memory.timeline import thin
 from analyzer.report.page import wording
 from analyzer.report.sections import Json
@@ -21,14 +21,33 @@ def _outline(levels: list[int], points: int) -> list[int]:
     return list(thin(array, points, int(array.argmax())).tolist())
 
 
+def as_pool(program: Json) -> Json:
+    """A program in the form that the charts over time take. Its positions stand in for times."""
+    positions, levels = program["timeline"]["position"], program["timeline"]["bytes"]
+    return (
+        program
+        | dict.fromkeys(("steps", "capacity_bytes", "lifetime_peak_bytes"))
+        | {
+            "lower_bound": False,
+            "peak_time_ns": positions[levels.index(max(levels))],
+            "timeline": {"time_ns": positions, "bytes": levels},
+            "live_at_peak": [row | {"start_ns": row["start"], "end_ns": row["end"]} for row in program["live_at_peak"]],
+        }
+    )
+
+
+def _time_unit(pool: Json, last: int) -> tuple[str, int]:
+    return ("events", 1) if pool["basis"] == "compiled" else charts.time_unit(last)
+
+
 def _time_axis(pool: Json, unit: str) -> Chart:
-    simulated = pool["basis"] == "estimated"
-    return axis(f"{'simulated time' if simulated else 'time in the trace'} ({unit})", showgrid=False, zeroline=False)
+    title = {"estimated": "simulated time", "compiled": "order in the program"}.get(pool["basis"], "time in the trace")
+    return axis(f"{title} ({unit})", showgrid=False, zeroline=False)
 
 
 def memory_chart(pool: Json, points: int = 1100) -> Chart:
     times, levels, peak = pool["timeline"]["time_ns"], pool["timeline"]["bytes"], pool["peak_bytes"]
-    (unit, scale), (time_unit, time_scale) = charts.byte_unit(peak), charts.time_unit(times[-1])
+    (unit, scale), (time_unit, time_scale) = charts.byte_unit(peak), _time_unit(pool, times[-1])
     drawn, when = _outline(levels, points), pool["peak_time_ns"] / time_scale
     line = {
         "type": "scatter",
@@ -106,11 +125,11 @@ def timed_tensors(pool: Json) -> list[Json]:
 def lifetimes_chart(pool: Json) -> Chart:
     rows = timed_tensors(pool)[:MOST_LIFETIMES]
     last = max(pool["timeline"]["time_ns"][-1], *(row["end_ns"] or 0 for row in rows))
-    unit, scale = charts.time_unit(last)
+    unit, scale = _time_unit(pool, last)
     ends = [last if row["end_ns"] is None else row["end_ns"] for row in rows]
     hover = [
         f"{label(shortened(row['name'], _LONGEST_HOVER))}<br>{format_bytes(row['bytes'])}, "
-        + ("never freed" if row["end_ns"] is None else f"for {format_seconds((end - row['start_ns']) / 1e9)}")
+        + ("never freed" if row["end_ns"] is None else f"for {(end - row['start_ns']) / scale:.3g} {unit}")
         for row, end in zip(rows, ends, strict=True)
     ]
     bars = _bars([(end - row["start_ns"]) / scale for row, end in zip(rows, ends, strict=True)], hover)

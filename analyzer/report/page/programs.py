@@ -7,9 +7,9 @@ from markupsafe import Markup
 from analyzer.display.names import array_name
 from analyzer.display.page import Cell, element, join
 from analyzer.display.units import counted, format_bytes
-from analyzer.report.page import notices, wording
+from analyzer.report.page import memory_charts, notices, wording
 from analyzer.report.page.holdings import holdings
-from analyzer.report.page.layout import Limits, bytes_cell, capped_table, name, panel, paragraph
+from analyzer.report.page.layout import Limits, bytes_cell, capped_table, name, panel, paragraph, titled_chart
 from analyzer.report.sections import Json
 
 _FIGURES = {
@@ -58,9 +58,16 @@ def program_panel(program: Json, number: int, limits: Limits) -> Markup:
 
 
 def _program(program: Json, rows: int) -> Iterator[Markup]:
+    in_order = memory_charts.as_pool(program)
+    if timed := memory_charts.timed_tensors(in_order):
+        caption = "Compiled figures have an order, but no clock."
+        yield titled_chart("Memory through the program", memory_charts.memory_chart(in_order), caption)
     yield holdings(program, rows)
+    if timed:
+        caption = "Parameters, constants and outputs last the whole program."
+        yield titled_chart("Lifetimes of the largest temporaries", memory_charts.lifetimes_chart(in_order), caption)
     exact = f"The peak is {program['peak_bytes']:,} bytes, and the program needs {program['total_bytes']:,}."
-    yield paragraph(f"{exact} Compiled figures have no clock, so there is no timeline and no lifetimes.", "quiet")
+    yield paragraph(exact + " It has no temporaries, so its memory is the same throughout." * (not timed), "quiet")
     if spaces := program["other_spaces"]:
         yield element("h4", "Other memory spaces, apart from that peak")
         yield capped_table(

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from analyzer.display.units import format_bytes
-from analyzer.memory.attribution import Holdings
+from analyzer.memory.attribution import Holdings, Live
+from analyzer.memory.timeline import thin
 from analyzer.model.program import MAIN_SPACE, Parameter, Program, Space
 from analyzer.model.selection import Selection
 from analyzer.model.spans import enclosing
@@ -14,6 +15,7 @@ from analyzer.report.sections import Json
 from analyzer.report.sections.holdings import holdings_section, owner_row
 
 _FIGURES = ("total_bytes", "argument_bytes", "output_bytes", "alias_bytes", "temp_bytes")
+_TIMELINE_POINTS = 200
 _SPACE_NAMES = {1: "VMEM on TPU, collective memory on GPU", 5: "host"}
 
 
@@ -58,13 +60,10 @@ def _program(program: Program, host: str, runs: int | None) -> Json:
         "devices": program.devices,
     }
     if main is None:
-        section |= dict.fromkeys(("peak_bytes", *_FIGURES, "method"))
+        section |= dict.fromkeys(("peak_bytes", *_FIGURES, "method", "timeline"))
         section |= {key: [] for key in ("live_at_peak", "by_kind", "by_op", "by_source")}
     else:
-        holdings = Holdings(main.intervals, int(main.intervals.levels().argmax()))
-        section |= (
-            _figures(main) | {"method": "schedule" if main.from_schedule else "heap trace"} | holdings_section(holdings)
-        )
+        section |= _figures(main) | _peak(main)
     returned = Counter(program.outputs)
     returned.subtract((p.dtype, p.shard_shape) for p in program.parameters if p.donated)
     return section | {
@@ -78,6 +77,23 @@ def _program(program: Program, host: str, runs: int | None) -> Json:
             if color != MAIN_SPACE and space.total_bytes
         ],
         "library_calls": program.has_library_calls,
+    }
+
+
+def _peak(space: Space) -> Json:
+    table, levels = space.intervals, space.intervals.levels()
+    tick = int(levels.argmax())
+    drawn = thin(levels, _TIMELINE_POINTS, tick)
+
+    def lifetime(live: Live) -> Json:
+        if live.row is None or live.owner.kind != "temporary":
+            return {"start": None, "end": None}
+        return {"start": int(table.start[live.row]), "end": int(table.end[live.row])}
+
+    return {
+        "method": "schedule" if space.from_schedule else "heap trace",
+        "timeline": {"position": drawn.tolist(), "bytes": levels[drawn].tolist()},
+        **holdings_section(Holdings(table, tick), lifetime),
     }
 
 

@@ -51,7 +51,7 @@ def huge_report(report_of):
     report = report_of("jax/poisson", predict=64, memory="8MiB")
     pool, program = report_of("tensorflow/leak")["memory"][0], report["programs"][0]
     name = "model/encoder/layer_{}/self_attention/dropout/" + "nested_scope/" * 8 + "MatMul"
-    tensor = pool["live_at_peak"][0] | {"bytes": 1 << 20, "source": "model.py:12", "op": name}
+    tensor = pool["live_at_peak"][0] | {"bytes": 1 << 20, "source": "model.py:12", "op": name, "start": 1, "end": 5}
     live = [tensor | {"name": name.format(number)} for number in range(1000)]
     groups = [{"name": row["name"], "bytes": row["bytes"]} for row in live]
     held = {"live_at_peak": live, "by_op": groups, "by_source": groups}

@@ -48,7 +48,7 @@ def test_charts_draw_on_screen_and_for_print(show, full_report):
         assert page.locator("#forecast .chart[data-drawn]").count() == 0
         page.pdf()
         assert page.locator("#forecast .chart .scatterlayer path").count() > 0
-        assert draw_charts(page) == 11
+        assert draw_charts(page) == 13
         assert page.locator(".chart[data-drawn]:not(:has(.trace path))").count() == 0
         assert overflow(page) == 0
 
