@@ -111,19 +111,19 @@ class Recording:
         """The loop that took the most time: among the user's marks, else function calls, else programs' runs."""
         # Calls that overlap are requests to a server, and no loop.
         marked = [s for s in self.steps if s.source != "function call" or (s.start_ns[1:] >= s.end_ns[:-1]).all()]
-        loops = marked or [
-            Steps(runs.name, "execution", np.arange(len(runs.start_ns)), runs.asked_ns, runs.end_ns, numbered=False)
-            for runs in self.executions
-        ]
-        return max(
-            loops,
-            key=lambda steps: (
-                steps.source == "annotation",
-                steps.numbered,
-                int((steps.end_ns - steps.start_ns).sum()),
-            ),
-            default=None,
-        )
+        if marked:
+            return max(marked, key=lambda steps: (steps.source == "annotation", steps.numbered, _busy_ns(steps)))
+        if not self.executions:
+            return None
+        runs = max(self.executions, key=_busy_ns)
+        # The host allocates for a run before the device starts it, so each step begins where the last one ended.
+        ends = np.maximum.accumulate(runs.end_ns)
+        starts = np.minimum(np.append(0, ends[:-1] + 1), ends)
+        return Steps(runs.name, "execution", np.arange(len(ends)), starts, ends, numbered=False)
+
+
+def _busy_ns(spans: Steps | Executions) -> int:
+    return int((spans.end_ns - spans.start_ns).sum())
 
 
 class SourceFile(NamedTuple):

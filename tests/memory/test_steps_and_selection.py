@@ -75,3 +75,10 @@ def test_selected_steps_keep_the_batches_fetched_for_them(fixtures, truth):
     for case in ("tensorflow/buckets", "jax/padded"):
         series = analyzer.analyze(fixtures / case, steps="2-4").to_dict()["batches"][0]
         assert series["sizes"] == next(iter(truth(case)["sizes"].values()))[2:5]
+
+
+def test_an_unmarked_step_holds_what_was_allocated_to_launch_it(tmp_path):
+    profile = Profile().memory([(1, 500), (1, -500)]).memory([(1, 700), (1, -700)], start=110)
+    for run in range(2):
+        profile.event("jit_step(1)", 100 * run + 50, 20, plane="/device:TPU:0", line="XLA Modules")
+    assert pool(profile.save(tmp_path))["steps"]["peak_bytes"] == [500, 700]

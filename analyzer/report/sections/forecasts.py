@@ -75,8 +75,8 @@ def _compiled(function: Function, capacity: int | None) -> Forecast | None:
 def _measured(axes: list[Series], selection: Selection) -> Iterator[Forecast]:
     varying = sorted((s for s in axes if len(np.unique(s.physical)) > 1), key=lambda series: series.axis != "batch")
     steps = axes[0].recording.main_steps()
-    # A server's batches overlap, so no stretch of time belongs to one of them.
-    if not varying or steps is None or varying[0].serving:
+    # A server's batches overlap, and so do runs that nobody marked, so no stretch of time belongs to just one.
+    if not varying or steps is None or varying[0].serving or steps.source == "execution":
         return
     series, other = varying[0], next((s for s in varying[1:] if len(s.sizes) == len(varying[0].sizes)), None)
     step = np.searchsorted(

@@ -52,10 +52,10 @@ def test_charts_draw_on_screen_and_for_print(show, full_report):
         assert page.locator(".chart[data-drawn]:not(:has(.trace path))").count() == 0
         assert overflow(page) == 0
 
-        ink = "text => getComputedStyle(text).fill"
-        on_screen = page.locator(".chart text").first.evaluate(ink)
+        ink = "getComputedStyle(document.querySelector('.chart text')).fill"  # In one call, as charts redraw.
+        on_screen = page.evaluate(ink)
         page.emulate_media(media="print")
-        assert page.locator(".chart text").first.evaluate(ink) == "rgb(28, 35, 48)" != on_screen
+        assert page.evaluate(ink) == "rgb(28, 35, 48)" != on_screen
 
 
 def test_the_table_sorts_by_value_and_filters(show, report_of):
