@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -83,10 +83,21 @@ def _profile_jax(folder: str) -> Iterator[Mark]:
     options.python_tracer_level = 0  # Python calls would be most of the file, and hold nothing that we read.
     options.host_tracer_level = 2
     options.enable_hlo_proto = True
+
+    def trace_analyzer_wait(x: Any) -> Any:
+        return x + 1
+
+    last_in_line = jax.jit(trace_analyzer_wait)
+    tokens = jax.block_until_ready([last_in_line(jax.device_put(0, device)) for device in jax.local_devices()])
+    tokens = jax.block_until_ready([last_in_line(token) for token in tokens])  # Compiled for its own output too.
     with jax.profiler.trace(folder, profiler_options=options):
-        yield jax.profiler.StepTraceAnnotation
-        # Dispatch is asynchronous, and a step that has not run when the profiler stops is lost.
-        jax.block_until_ready([array for array in jax.live_arrays() if not array.is_deleted()])
+        try:
+            yield jax.profiler.StepTraceAnnotation
+        finally:
+            # Dispatch is asynchronous, and a run that has not ended when the profiler stops is lost.
+            with suppress(Exception):  # A device that has failed must not hide the block's own error.
+                jax.block_until_ready([last_in_line(token) for token in tokens])
+                jax.block_until_ready([array for array in jax.live_arrays() if not array.is_deleted()])
 
 
 @contextmanager

@@ -16,27 +16,36 @@ def with_annotations(recording: Recording, found: list[Series]) -> list[Series]:
     for steps in recording.steps:
         for axis, sizes in steps.sizes.items():
             rows = np.flatnonzero(sizes >= 0)
-            marked = _marked(recording, steps, axis, rows)
-            rivals = [
-                (s, own)
-                for s in found
-                if s.axis == axis and not s.serving and (own := _runs_of(steps, rows, s)) is not None
-            ]
-            holding = [(s, own) for s, own in rivals if (s.sizes[own] >= marked.sizes).all()]
-            if holding:
-                ran, own = min(holding, key=lambda pair: (pair[0].guess, -_busy_ns(pair[0])))
-                marked = _joined(marked, ran.take(own))
-                rest = np.setdiff1d(np.flatnonzero(ran.time_ns != BEFORE_TRACE), own)
-                found = [s for s in found if s is not ran] + ([_unmarked(ran.take(rest))] if len(rest) else [])
-            elif rivals:
-                marked = replace(marked, name=rivals[0][0].name)
-            else:  # Runs are missing, as when the profiler stops before the last steps have run.
-                unjoined = next((s for s in found if (s.name, s.axis) == (marked.name, axis)), None)
-                marked = replace(marked, multiple_of=unjoined.multiple_of) if unjoined else marked
-                found = [_unjoined(s) if s is unjoined else s for s in found]
-            contradicted = [s for s, own in rivals if not (s.sizes[own] >= marked.sizes).all()]
-            found = [marked, *(_contradicted(s) if s in contradicted else s for s in found)]
+            found = _with_marks(_marked(recording, steps, axis, rows), steps, rows, found)
     return found
+
+
+def _with_marks(marked: Series, steps: Steps, rows: Ints, found: list[Series]) -> list[Series]:
+    launched = marked.name in marked.recording.launches  # Then no other function's shapes are of these steps.
+    candidates = [
+        series
+        for series in found
+        if series.axis == marked.axis
+        and not series.serving
+        and series.step_numbers is None
+        and not (launched and series.size_kind == "physical" and series.function != marked.name)
+    ]
+    paired = [(series, own) for series in candidates if (own := _runs_of(steps, rows, series)) is not None]
+    if holding := [(series, own) for series, own in paired if (series.sizes[own] >= marked.sizes).all()]:
+        ran, own = min(holding, key=lambda pair: (pair[0].guess, -_busy_ns(pair[0])))
+        rest = np.setdiff1d(np.flatnonzero(ran.time_ns != BEFORE_TRACE), own)
+        others = [series for series in found if series is not ran]
+        return [_joined(marked, ran.take(own)), *others, *([_unmarked(ran.take(rest))] if len(rest) else [])]
+    if paired:
+        contradicted = [series for series, _ in paired]
+        return [replace(marked, name=paired[0][0].name), *(_contradicted(s) if s in contradicted else s for s in found)]
+    shapes = next((series for series in candidates if series.name == marked.name), None)
+    if shapes is None:
+        return [marked, *found]
+    # The last runs are missing, or each step has several.
+    others = [series for series in found if series is not shapes]
+    several = len(shapes.sizes) > len(rows)
+    return [replace(marked, multiple_of=shapes.multiple_of), *others, *([_each_run(shapes)] if several else [])]
 
 
 def _marked(recording: Recording, steps: Steps, axis: str, rows: Ints) -> Series:
@@ -61,12 +70,21 @@ def _marked(recording: Recording, steps: Steps, axis: str, rows: Ints) -> Series
 def function_called(recording: Recording, steps: Steps) -> str | None:
     """The function that took the most time inside the marks."""
     calls = [(c.name, c.start_ns, c.end_ns - c.start_ns) for c in recording.steps if c.source == "function call"]
-    calls += [] if calls else [(runs.name, runs.asked_ns, runs.end_ns - runs.start_ns) for runs in recording.executions]
+    calls = calls or _program_calls(recording)
     busy: Counter[str] = Counter()
     for name, start_ns, duration_ns in calls:
         if (inside := enclosing(steps.start_ns, steps.end_ns, start_ns) >= 0).any():
             busy[name] += int(duration_ns[inside].sum())
     return busy.most_common(1)[0][0] if busy else None
+
+
+def _program_calls(recording: Recording) -> list[tuple[str, Ints, Ints]]:
+    """Each program's calls with their times. One whose runs are all missing counts for little, but counts."""
+    own = {program.name for program in recording.programs if program.user_code}
+    usual = {runs.name: int(np.median(runs.end_ns - runs.start_ns)) for runs in recording.executions}
+    times = {runs.name: runs.asked_ns for runs in recording.executions} | recording.launches
+    names = [name for name in times if name in own] or times
+    return [(name, times[name], np.full(len(times[name]), usual.get(name, 1))) for name in names]
 
 
 def _runs_of(steps: Steps, rows: Ints, series: Series) -> Ints | None:
@@ -107,9 +125,9 @@ def _unmarked(series: Series) -> Series:
     )
 
 
-def _unjoined(series: Series) -> Series:
+def _each_run(series: Series) -> Series:
     reason = " Its batches could not be paired one to one with the marked steps."
-    return replace(series, name=f"{series.name} (apart from its marks)", evidence=series.evidence + reason)
+    return replace(series, name=f"{series.name} (each run)", evidence=series.evidence + reason)
 
 
 def _contradicted(series: Series) -> Series:

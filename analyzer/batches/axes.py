@@ -49,6 +49,11 @@ def find_axes(calls: Sequence[Call], choice: Choice) -> list[Axis]:
     return axes
 
 
+def _is_state(name: str) -> bool:
+    """The last key decides first: `b['image']` is data, and `params['input']['kernel']` is not."""
+    return bool(_STATE.search(name)) and not _DATA.search(name.rpartition("[")[2].strip("'\""))
+
+
 def _sizes(calls: Sequence[Call], tensor: str, position: int) -> tuple[int, ...]:
     return tuple(call.shapes[tensor][position] for call in calls)
 
@@ -75,7 +80,7 @@ def _varying_batch(calls: Sequence[Call], places: dict[tuple[int, ...], list[tup
     if not leading:
         return _behind_a_fixed_axis(calls, places)
     sizes = max(leading, key=lambda sizes: (not _is_looped_over(calls, sizes), len(leading[sizes]), -sum(sizes)))
-    tensor = max(leading[sizes], key=lambda name: not _STATE.search(name))
+    tensor = max(leading[sizes], key=lambda name: not _is_state(name))
     if _is_looped_over(calls, sizes) and len(calls[0].shapes[tensor]) > 1:
         inner = _sizes(calls, tensor, 1)
         if len(set(inner)) > 1:
@@ -90,7 +95,7 @@ def _varying_batch(calls: Sequence[Call], places: dict[tuple[int, ...], list[tup
         "it is not the first axis of every input that has it": any(
             name not in leading[sizes] for name, _ in places[sizes]
         ),
-        "its name suggests the model's state, not data": _STATE.search(tensor) and not _DATA.search(tensor),
+        "its name suggests the model's state, not data": _is_state(tensor),
     }
     return Axis(BATCH, tensor, 0, sizes, next((doubt for doubt, holds in doubts.items() if holds), None))
 
@@ -107,7 +112,7 @@ def _behind_a_fixed_axis(calls: Sequence[Call], places: dict[tuple[int, ...], li
     """Shapes alone cannot tell [batch, length] with a fixed batch from [time, batch] with a fixed time."""
     sizes, ((tensor, position), *_) = next(iter(places.items()))
     fixed, shapes = _sizes(calls, tensor, 0), calls[0].shapes
-    labelled = any(shape == fixed[:1] and not _STATE.search(name) for name, shape in shapes.items())
+    labelled = any(shape == fixed[:1] and not _is_state(name) for name, shape in shapes.items())
     looped = len(shapes[tensor]) > 2 if calls[0].loop_lengths is None else _is_looped_over(calls, fixed)
     if position == 1 and looped and not labelled:
         return Axis(BATCH, tensor, 1, sizes, "the first axis is fixed and this one varies, as in time-major data")
@@ -117,7 +122,7 @@ def _behind_a_fixed_axis(calls: Sequence[Call], places: dict[tuple[int, ...], li
 def _constant_batch(calls: Sequence[Call]) -> Axis | None:
     call = calls[0]
     arrays = {name: shape for name, shape in call.shapes.items() if shape}
-    not_state = {name: shape for name, shape in arrays.items() if not _STATE.search(name)}
+    not_state = {name: shape for name, shape in arrays.items() if not _is_state(name)}
     candidates = (
         {name: shape for name, shape in not_state.items() if _DATA.search(name)}
         or {name: shape for name, shape in not_state.items() if name not in call.returned}
@@ -132,4 +137,7 @@ def _constant_batch(calls: Sequence[Call]) -> Axis | None:
     size = next(iter(first_sizes)) if len(first_sizes) == 1 else in_all.pop()
     tensor = max(candidates, key=lambda name: candidates[name][0] == size)
     doubt = "the shapes never vary, so nothing confirms which axis is the batch"
+    if candidates[tensor][0] == size and len(candidates[tensor]) > 1 and _is_looped_over(calls, (size,) * len(calls)):
+        doubt = "the shapes never vary, and the program loops over the first axis, which is taken to be steps or time"
+        return Axis(BATCH, tensor, 1, _sizes(calls, tensor, 1), doubt)
     return Axis(BATCH, tensor, candidates[tensor].index(size), (size,) * len(calls), doubt)

@@ -10,6 +10,7 @@ from analyzer.batches.hosts import merge_hosts
 from analyzer.batches.programs import Function, executed_series, find_functions
 from analyzer.batches.series import BATCH, Choice, Series
 from analyzer.batches.tensors import fed_series, sighted_series
+from analyzer.display.names import listed
 from analyzer.model.errors import UsageError
 from analyzer.model.notice import Notice
 from analyzer.model.selection import Selection
@@ -145,6 +146,17 @@ def _notices(trace: TraceData, found: list[Series]) -> list[Notice]:
             "Leave ProfileOptions.enable_hlo_proto on, and turn the compilation cache off while recording."
         )
         notices.append(Notice("missing_programs", message))
+    if unfinished := sum((Counter(recording.unfinished_runs()) for recording in trace.recordings), Counter[str]()):
+        which = listed([f"{count:,} of {name}" for name, count in unfinished.most_common()], 4)
+        message = (
+            f"Runs that were launched are not in the trace ({which}), so series from shapes lack their last batches. "
+            "Call jax.block_until_ready on the last results before the profiler stops."
+        )
+        notices.append(Notice("unfinished_runs", message))
+    if any(series.guess and series.size_kind == "physical" for series in found):
+        notices.append(
+            Notice("guessed_sizes", "To settle a guess, name the input and its axis with --tensor and --axis.")
+        )
     if not found and any(recording.feeds for recording in trace.recordings):
         message = f"The feeds share no batch dimension ({_inputs(trace)}). Name one with --tensor and --axis."
         notices.append(Notice("ambiguous_batch_size", message))

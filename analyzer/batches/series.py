@@ -26,6 +26,11 @@ class Series:
     duration_ns: Ints | None = None  # How long each batch took to run.
 
     @property
+    def function(self) -> str:
+        """The name without what tells two series of one function apart."""
+        return self.name.partition(" ")[0]
+
+    @property
     def physical(self) -> Ints:
         return self.sizes if self.padded is None else self.padded
 

@@ -74,5 +74,5 @@ def pad(
         return
     text, cautions = planning.exported(result, export)
     destination.write(text)
-    for message in (*cautions, PRIVACY_NOTE):
+    for message in cautions if "private" in text else (*cautions, PRIVACY_NOTE):  # Bare flags cannot carry the note.
         say(message)

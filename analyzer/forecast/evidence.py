@@ -37,7 +37,7 @@ def from_programs(subject: Subject, programs: Sequence[Program], points: Sequenc
     samples = [
         Sample(point, ((b.owner, b.size) for b in p.buffers)) for point, p in zip(ranked, placements, strict=True)
     ]
-    laws, placement = Laws(samples[0], samples[1:], other), placements[0]
+    laws, placement = Laws(samples[0], samples[1:], other, subject.multiple_of), placements[0]
     by_allocation: dict[int, list[Placed]] = defaultdict(list)
     for buffer in placement.buffers:
         by_allocation[buffer.allocation].append(buffer)
@@ -64,7 +64,7 @@ def from_programs(subject: Subject, programs: Sequence[Program], points: Sequenc
         if (size, held) == ranked[0]:
             packing.append(space.temp_bytes / max(1, peak - (space.total_bytes - space.temp_bytes)))
     return Forecast(
-        subject, rows, placement.length, seen, max(size for size, _ in compiled), _COMPILED, min(max(packing), 1.5)
+        subject, rows, placement.length, seen, {size for size, _ in compiled}, _COMPILED, min(max(packing), 1.5)
     )
 
 
@@ -87,7 +87,7 @@ def from_steps(
         Sample(point, ((owner, size) for owner, size, _, _ in step.buffers))
         for point, step in zip(ranked, measured, strict=True)
     )
-    laws, step = Laws(reference, witnesses, other), measured[0]
+    laws, step = Laws(reference, witnesses, other, subject.multiple_of), measured[0]
     rows = [
         Row(
             owner,
@@ -114,7 +114,7 @@ def from_steps(
     seen = [Seen(p[0], int(own.max()), int(own.min()), int(own.max()), slack.get(p)) for p, own in peaks.items()]
     shares = [step.slack / max(1, step.peak - step.held - step.slack) for step in measured]
     margins = _MEASURED._replace(usual_slack=float(np.mean(shares)), most_slack=max(shares))
-    return Forecast(subject, rows, step.ticks, seen, max(size for size, _ in by_point), margins)
+    return Forecast(subject, rows, step.ticks, seen, {size for size, _ in by_point}, margins)
 
 
 class _Step:

@@ -54,15 +54,17 @@ def _keys(owner: Owner) -> tuple[object, ...]:
 
 
 class _Rule(NamedTuple):
-    """A dimension is `factor * (size + shift) ** power * other ** other_power`."""
+    """A dimension is `factor * ((size + shift) / divisor) ** power * other ** other_power`."""
 
     factor: int
     power: int = 0
     shift: int = 0
+    divisor: int = 1
     other_power: int = 0
+    unusual: bool = False
 
     def at(self, point: Point) -> int:
-        return int(self.factor * (point[0] + self.shift) ** self.power * point[1] ** self.other_power)
+        return int(self.factor * ((point[0] + self.shift) // self.divisor) ** self.power * point[1] ** self.other_power)
 
 
 class Law(NamedTuple):
@@ -73,7 +75,8 @@ class Law(NamedTuple):
 class Laws:
     """Laws for the buffers of the reference sample, with the other axis held at `other`."""
 
-    def __init__(self, reference: Sample, others: Sequence[Sample], other: int) -> None:
+    def __init__(self, reference: Sample, others: Sequence[Sample], other: int, ways: int = 1) -> None:
+        self._ways = math.gcd(ways, reference.point[0], *(sample.point[0] for sample in others))
         self._point, self._others, self._other = reference.point, others, other
         self._readings: dict[Shape, list[tuple[tuple[_Rule, ...], list[Shape]]]] = {}
         self._laws: dict[tuple[Owner, int], Law] = {}
@@ -97,7 +100,7 @@ class Laws:
                 for weight, key in zip((2, 2, 1), keys, strict=True)
             )
             # Of readings that fit alike, the plainer and then the faster-growing wins: low is the dangerous side.
-            return votes, -sum(rule.shift != 0 for rule in rules), sum(rule.power for rule in rules)
+            return votes, -sum(rule.unusual for rule in rules), sum(rule.power for rule in rules)
 
         best = max(self._readings_of(shape), key=support)
         if support(best)[0]:
@@ -116,14 +119,19 @@ class Laws:
         return self._readings[shape]
 
     def _rules(self, dim: int) -> list[_Rule]:
-        size, other = self._point
-        rules = []
-        for other_power in (0, 1, 2) if other > 1 else (0,):
-            for power, shift in ((0, 0), (1, 0), (2, 0), (1, -1), (1, 1)):
-                unit = (size + shift) ** power * other**other_power
-                if unit > 0 and dim % unit == 0:
-                    rules.append(_Rule(dim // unit, power, shift, other_power))
-        return rules
+        """A device holds its own share of the size. Strides and microbatches make other fractions of it."""
+        common = math.gcd(self._point[0], *(sample.point[0] for sample in self._others))
+        forms = [_Rule(1), _Rule(1, 1, 0, self._ways), _Rule(1, 2, 0, self._ways)]
+        forms += [_Rule(1, 1, shift, unusual=True) for shift in (-1, 1)]
+        forms += [_Rule(1, 1, 0, common, unusual=True)] if dim % forms[1].at(self._point) else []
+        units = [
+            form._replace(other_power=power) for power in ((0, 1, 2) if self._point[1] > 1 else (0,)) for form in forms
+        ]
+        return [
+            unit._replace(factor=dim // size)
+            for unit in units
+            if (size := unit.at(self._point)) > 0 and dim % size == 0
+        ]
 
     def _polynomial(self, rules: Sequence[_Rule], owner: Owner, size: int) -> Polynomial:
         """Padding stays as it is: tiles and chunks round a buffer up, and do not multiply it."""
@@ -131,7 +139,7 @@ class Laws:
         for rule in rules:
             polynomial *= rule.factor * float(self._other) ** rule.other_power
             for _ in range(rule.power):
-                polynomial = np.convolve(polynomial, [rule.shift, 1])
+                polynomial = np.convolve(polynomial, [rule.shift / rule.divisor, 1 / rule.divisor])
         polynomial[0] += owner.padding_bytes or 0
         return _padded(polynomial)
 
@@ -143,11 +151,11 @@ class Laws:
             slope = max(0.0, (asked - seen[0][1]) / (at - seen[0][0]))
             if slope * at <= asked:
                 return Law(_padded([size - slope * at, slope]), True)
-        scaled = [dim == at for dim in shape]
+        scaled = [dim in (at, at // self._ways) for dim in shape]
         if not any(scaled):
             # One that differs between sizes by no rule depends on the data, as the rows of a sparse update do.
             varies = owner.shape is None or any(other != asked for _, other in seen)
-            first = next((n for n, dim in enumerate(shape) if dim % at == 0 or varies), None)
+            first = next((n for n, dim in enumerate(shape) if dim % (at // self._ways) == 0 or varies), None)
             scaled = [n == first for n in range(len(shape))]
         power = min(2, sum(scaled))
         return Law(_padded([0.0] * power + [size / at**power * (self._other / self._point[1] if power else 1)]), False)

@@ -64,6 +64,7 @@ class Subject:
     multiple_of: int
     held: tuple[str, int] | None  # Another axis that varies, and the value it is held at.
     capacity_bytes: int | None = None
+    ran: bool = True  # False for programs that were merely alive while others ran.
     from_zero: bool = False  # What was held before each step is unknown, and not counted.
 
 
@@ -74,11 +75,11 @@ class Forecast:
         rows: Sequence[Row],
         ticks: int,
         seen: Sequence[Seen],
-        largest: int,
+        sizes: set[int],
         margins: Margins,
         packing: float = 1.0,
     ) -> None:
-        self.subject, self.seen, self.largest = subject, sorted(seen), largest
+        self.subject, self.seen, self.sizes, self.largest = subject, sorted(seen), sizes, max(sizes)
         self._owners = [row.owner for row in rows]
         self._polynomials = np.array([row.law.polynomial for row in rows]).reshape(-1, DEGREE + 1)
         self._start, self._end, *self._vacant = ints([(r.start, r.end, *r.vacant) for r in rows]).reshape(-1, 4).T
@@ -90,7 +91,7 @@ class Forecast:
         # How well the laws give back the sizes that were seen. A loop that runs once for each position fails here.
         examined = [(s.size, s.peak_bytes - s.slack_bytes) for s in self.seen if s.slack_bytes is not None]
         misses = [abs(self._sweep(size)[0] - peak) for size, peak in examined[-_SIZES_CHECKED:]]
-        self.misfit = max(misses, default=0) / max(1, self._sweep(largest)[0])
+        self.misfit = max(misses, default=0) / max(1, self._sweep(self.largest)[0])
 
     def _intervals(self, size: int) -> Intervals:
         limit = min(MAX_BUFFER_BYTES, 2**61 // max(1, len(self._owners)))
@@ -143,7 +144,11 @@ class Forecast:
         low, high = exact + (low - exact) / (1 + beyond) - doubt, high + (peak - exact) * beyond + doubt
         required = exact + (high - exact) * self._packing
         confident = not beyond and self.misfit <= _MAX_MISFIT and high <= 1.5 * low
-        return Estimate(size, peak, max(exact, math.floor(low)), math.ceil(high), math.ceil(required), confident)
+        smaller = [seen for seen in self.seen if seen.size < size and seen.slack_bytes is not None]
+        floor = max([exact, *(seen.lowest_peak_bytes - (seen.slack_bytes or 0) for seen in smaller)])
+        return Estimate(
+            size, peak, min(peak, max(floor, math.floor(low))), math.ceil(high), math.ceil(required), confident
+        )
 
     def terms(self, size: int) -> list[int]:
         """The bytes of the peak that are fixed, that grow with the size, and that grow with its square or faster."""

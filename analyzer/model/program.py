@@ -8,6 +8,7 @@ from typing import NamedTuple
 from analyzer.model.intervals import Intervals, Owner
 
 MAIN_SPACE = 0
+WAIT_MODULE = "jit_trace_analyzer_wait"  # What our recorder runs last. It is no part of the user's run.
 Array = tuple[str | None, tuple[int, ...]]  # (dtype, shape)
 _TENSORFLOW_FUNCTION = re.compile(r"(?:a|_)_inference_(.+?)_\d+(?:__XlaMustCompile.*|_*\.\d+)?")
 

@@ -99,6 +99,7 @@ class Recording:
     steps: list[Steps] = field(default_factory=list)
     programs: list[Program] = field(default_factory=list)
     executions: list[Executions] = field(default_factory=list)
+    launches: dict[str, Ints] = field(default_factory=dict)  # When the host asked for each run, by module name.
     compilations: list[Compilation] = field(default_factory=list)
     observed: list[Observed] = field(default_factory=list)
     feeds: list[Feed] = field(default_factory=list)
@@ -106,6 +107,18 @@ class Recording:
     framework: str | None = None  # "jax" or "tensorflow", where the events show it.
     event_count: int = 0
     xspace_file: str | None = None
+
+    @property
+    def shows_runs(self) -> bool:
+        """Whether a program with no run in it did not run, as opposed to a trace that was made only to hold it."""
+        return bool(self.executions) or (self.framework == "tensorflow" and bool(self.steps))
+
+    def unfinished_runs(self) -> dict[str, int]:
+        """How many runs of each of the user's programs were asked for and are not in the trace."""
+        ran = {runs.name: int(np.count_nonzero(runs.launch_ns != BEFORE_TRACE)) for runs in self.executions}
+        names = {program.name for program in self.programs if program.user_code}
+        missing = {name: len(times) - ran.get(name, 0) for name, times in self.launches.items() if name in names}
+        return {name: count for name, count in missing.items() if count > 0}
 
     def main_steps(self) -> Steps | None:
         """The loop that took the most time: among the user's marks, else function calls, else programs' runs."""

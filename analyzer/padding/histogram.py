@@ -34,6 +34,8 @@ class Histogram:
 
     @classmethod
     def of(cls, batches: Batches, weights: Iterable[Any] | None = None) -> "Histogram":
+        if _is_value_counts(batches):
+            batches = batches.to_dict()  # type: ignore[union-attr]
         if isinstance(batches, Mapping):
             if weights is not None:
                 raise UsageError("a histogram has its own counts, so leave weights out")
@@ -114,6 +116,12 @@ def running_total(amounts: Exact) -> Exact:
     totals = np.zeros(len(amounts) + 1, dtype=object)
     totals[1:] = np.cumsum(amounts)
     return totals
+
+
+def _is_value_counts(batches: object) -> bool:
+    """pandas' `value_counts()` has the sizes in its index, and iterating over it would give the counts."""
+    index = getattr(batches, "index", None)
+    return getattr(batches, "name", None) in ("count", "proportion") and type(index).__name__ != "RangeIndex"
 
 
 def _exact_weights(weights: Iterable[Any]) -> tuple[Exact, int]:

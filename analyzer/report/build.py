@@ -52,7 +52,7 @@ def _build(trace: TraceData, options: Options, plan_every_series: bool) -> Json:
         "findings": [],
         "memory": pools,
         "programs": compiled,
-        "measured_and_compiled": programs.measured_and_compiled(pools, compiled),
+        "measured_and_compiled": programs.measured_and_compiled(trace, pools, compiled),
         "snapshots": [memory.snapshot_section(snapshot) for snapshot in trace.snapshots],
         "batches": [plans.series_section(series) for series in batches.series],
         "compilations": programs.compilations_section(trace, selection),

@@ -18,7 +18,7 @@ Ranked = tuple[float, Json]
 
 def find(report: Json) -> list[Json]:
     pools = [pool for pool in report["memory"] if pool["basis"] != "estimated"]
-    programs = those_that_matter(report["programs"])
+    programs = [program for program in those_that_matter(report["programs"]) if program["runs"] != 0]
     ranked = [finding for pool in pools for finding in _of_pool(pool)]
     ranked += [finding for program in programs[:1] for finding in _of_program(program)]
     complete = sorted((pool for pool in pools if not pool["lower_bound"]), key=lambda pool: -pool["peak_bytes"])
@@ -86,7 +86,9 @@ def _dominant(holder: Json) -> Iterator[Ranked]:
             "dominant_tensors",
             f"Three tensors are {size / peak:.0%} of the peak of {where}.",
             f"{listed(described)}.",
-            "Recompute them (jax.checkpoint, tf.recompute_grad), split the batch, or keep them in a narrower type.",
+            "The largest is one op's working memory, which may not shrink with the batch; try another layout."
+            if largest[0]["kind"] in ("temporary", "scratch") and holder["basis"] != "compiled"
+            else "Recompute them (jax.checkpoint, tf.recompute_grad), split the batch, or keep them in a narrower type.",
         )
 
 

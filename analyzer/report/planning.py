@@ -19,6 +19,7 @@ from analyzer.report.sections.plans import plan_arguments, plan_section
 _RELEVANT_NOTICES = (
     "physical_sizes",
     "missing_programs",
+    "unfinished_runs",
     "memory_limit_unchecked",
     "timing_unusable",
     "nothing_fits",
@@ -126,6 +127,8 @@ def exported(result: Json, target: str) -> tuple[str, list[str]]:
         " ".join(series_line(s)) for s in result["batches"] if (s["name"], s["axis"]) == (plan["series"], plan["axis"])
     ]
     cautions = [notice["message"] for notice in plan["notices"] + result["notices"]]
+    if target == "tf-data" and plan["axis"] == "batch" and read:
+        cautions.append("tf.data's buckets hold lengths, and this plan is of batch sizes.")
     if plan["memory"] and plan["memory"]["batches_over"]:
         cautions.append(
             f"Split larger batches into microbatches of {plan['memory']['microbatch_size']} before padding."

@@ -177,3 +177,52 @@ def test_shapes_on_ops_are_a_guess(tmp_path):
         profile.event("train", 100 * step, 50, step_num=step)
         profile.event("matmul:MatMul", 100 * step + 1, shape=f"(float[{size},64];float[64,10])")
     assert batches(profile.save(tmp_path)) == [("batch", [5, 64, 9], True)]
+
+
+def launched(profile, function, time):
+    profile.event(f"PjitFunction({function})", time, 6)
+    return profile.event("CommonPjRtLoadedExecutable::ExecuteHelperOnSingleDevice", time + 2, 1)
+
+
+def test_marks_belong_to_the_function_launched_in_them_though_another_was_running(tmp_path):
+    profile = Profile().program(0, hlo("jit_train", x=(64, 4))).program(1, hlo("jit_test", x=(900, 4)))
+    for number, (name, size) in enumerate([("train", 60), ("train", 50), ("test", 800), ("test", 700)]):
+        launched(profile.event(name, 100 * number, 50, step_num=number, batch_size=size), name, 100 * number + 5)
+    for run in range(2):  # Both run during the later marks, and the profiler stops before the tests run.
+        profile.event("result", 210 + 100 * run, 30, line="pool", hlo_module="jit_train", program_id=0, run_id=run)
+    report = analyzer.analyze(profile.save(tmp_path)).to_dict()
+    found = {series["name"]: (series["sizes"], series["padded_sizes"]) for series in report["batches"]}
+    assert found == {"jit_train": ([60, 50], [64, 64]), "jit_test": ([800, 700], None)}
+    assert [(program["name"], program["runs"]) for program in report["programs"]] == [
+        ("jit_test", None),
+        ("jit_train", 2),
+    ]
+    assert "2 of jit_test" in next(n["message"] for n in report["notices"] if n["code"] == "unfinished_runs")
+    in_use = {
+        plan["series"]: [b["sizes"] for b in plan["baselines"] if b["name"] == "in use"] for plan in report["padding"]
+    }
+    assert in_use == {"jit_train": [[64]], "jit_test": []}
+
+
+def test_a_short_name_for_the_batch_is_not_taken_for_a_bias(tmp_path):
+    proto = hlo(**{"p['input']['kernel']": (64, 10), "b['image']": (32, 64)})
+    assert batches(run_on_cpu([proto]).save(tmp_path)) == [("batch", [32], True)]
+
+
+def test_a_scan_over_steps_is_not_the_batch(tmp_path):
+    assert batches(run_on_cpu([hlo(x=(10, 48, 64), loop=10)]).save(tmp_path)) == [("batch", [48], True)]
+
+
+def test_two_functions_of_one_name_stay_apart_and_a_retraced_one_stays_whole(tmp_path):
+    profile = Profile()
+    passes = [[(1, 64), (2, 44)], [(3, 100)], [(1, 64), (2, 44)]]  # (the trace's number, the size)
+    for number, (traced, size) in enumerate(step for steps in passes for step in steps):
+        now = 100 * number
+        if number in (0, 2, 3):
+            profile.event("MakeIterator::RootDataset", now)
+        profile.event("IteratorGetNextOp::DoCompute", now + 10, 10, element_size=size * 32)
+        profile.event("Iterator::Root", now + 11, 5, id=7, shapes="[?,8]", types="float")
+        profile.event(f"EagerLocalExecute: __inference_step_{traced}", now + 50, 10)
+    profile.event("EagerLocalExecute: __inference_initialize_variables_9", 30, 5)
+    found = {s["name"]: s["sizes"] for s in analyzer.analyze(profile.save(tmp_path)).to_dict()["batches"]}
+    assert found == {"step": [64, 44, 64, 44], "step #2": [100]}

@@ -111,3 +111,45 @@ def test_a_dimension_scales_only_if_another_size_shows_it(large, small, expected
     )
     law = Laws(reference, [witness], 1).of(owners[0], large[0] * large[1])
     assert sum(term * 96**power for power, term in enumerate(law.polynomial)) == pytest.approx(expected)
+
+
+def test_a_sharded_batch_scales_by_each_devices_share(tmp_path):
+    profile = Profile()
+    for size in (256, 512):
+        proto = hlo(w=(256, 128), x=(size // 2, 128))
+        proto.hlo_module.device_assignment.computation_count = 2
+        proto.hlo_module.spmd_parameters_shardings.add()
+        proto.hlo_module.spmd_parameters_shardings.add(
+            type=3, tile_assignment_dimensions=[2, 1], tile_assignment_devices=[0, 1]
+        )
+        profile.program(size, proto)
+    (found,), _ = forecast(profile.save(tmp_path), predict=[4096])
+    assert found["points"][0]["peak_bytes"] == 4 * (256 + 2048) * 128 + 4
+
+
+def test_an_unsure_fit_vouches_only_for_a_size_with_evidence(tmp_path):
+    (found,), _ = forecast(stepped(tmp_path, lambda n: [4096] * n), memory="10MiB")
+    assert (found["fit"]["confident"], found["fit"]["sure_size"]) == (False, 7)
+    assert not {3, 5, 7} & set(found["fit"]["sizes_to_record"])
+
+
+def test_programs_left_over_from_earlier_work_give_no_forecast_unless_named(tmp_path):
+    profile = Profile().program(1, hlo("jit_old", x=(8,))).program(2, hlo("jit_old", x=(16,))).program(3, hlo(x=(5,)))
+    path = profile.event("result", 10, 5, hlo_module="jit_step", program_id=3, run_id=1).save(tmp_path)
+    assert forecast(path)[0] == []
+    assert [found["ran"] for found in forecast(path, function="old")[0]] == [False]
+
+
+def test_a_marked_step_of_microbatches_is_not_given_the_peak_of_one_large_batch(tmp_path):
+    profile = Profile().program(8, hlo(x=(8, 100))).program(16, hlo(x=(16, 100)))
+    for step, size in enumerate((8, 16)):
+        profile.event("train", 100 * step, 90, step_num=step, batch_size=4 * size)
+        for run in range(4):
+            profile.event(
+                "result", 100 * step + 10 * run, 5, hlo_module="jit_step", program_id=size, run_id=9 * step + run
+            )
+    plans = analyzer.analyze(profile.save(tmp_path)).to_dict()["padding"]
+    assert {p["series"]: [peak["size"] for peak in p["peaks"]] for p in plans} == {
+        "jit_step": [],
+        "jit_step (each run)": [8, 16],
+    }

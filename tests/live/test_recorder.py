@@ -55,3 +55,26 @@ def test_tensorflow_is_set_up_to_measure_on_cpu():
     report, peak = json.loads(done.stdout)
     assert [series["sizes"] for series in report["batches"]] == [SIZES]
     assert [(pool["peak_bytes"], pool["lower_bound"]) for pool in report["memory"]] == [(peak, False)]
+
+
+def test_runs_whose_results_are_dropped_are_waited_for():
+    def slow_step(x):
+        return (x @ x @ x).sum()
+
+    step, x = jax.jit(slow_step), jnp.ones((1200, 1200))
+    with analyzer.record("jax") as recorder:
+        for _ in range(3):
+            step(x)
+    programs = recorder.report.to_dict()["programs"]
+    assert [(p["name"], p["runs"]) for p in programs if p["runs"] != 0] == [("jit_slow_step", 3)]
+
+
+def test_keras_training_and_validation_stay_apart():
+    import keras
+
+    model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse", jit_compile=False)
+    x, y = np.ones((100, 8), np.float32), np.ones(100, np.float32)
+    with analyzer.record("tensorflow") as recorder:
+        model.fit(x, y, batch_size=32, epochs=2, validation_data=(x, y), validation_batch_size=60, verbose=0)
+    assert [series["sizes"] for series in recorder.report.to_dict()["batches"]] == [[32, 32, 32, 4] * 2, [60, 40] * 2]

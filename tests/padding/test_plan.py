@@ -5,6 +5,7 @@ import subprocess
 import sys
 from fractions import Fraction
 
+import pandas as pd
 import pytest
 
 from analyzer.model.errors import LimitError, UsageError
@@ -196,3 +197,8 @@ def test_impossible_sampling_is_refused(count, rate):
 def test_too_wide_a_distribution_is_refused():
     with pytest.raises(LimitError):
         poisson_histogram(10**15, 0.5)
+
+
+def test_pandas_value_counts_is_a_histogram():
+    sizes = pd.Series([32, 32, 17])
+    assert plan_padding(sizes.value_counts(), 2).sizes == plan_padding(sizes.rename("count"), 2).sizes == [17, 32]

@@ -1,8 +1,7 @@
 """Which XLA program ran when, from op events on CPU and GPU and from module events on TPU."""
 
 import re
-from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +9,14 @@ import numpy as np
 from analyzer.model.intervals import Ints, ints
 from analyzer.model.program import Program
 from analyzer.model.spans import group_rows, rows_by_value
-from analyzer.model.trace import BEFORE_TRACE, UNKNOWN, Executions
+from analyzer.model.trace import UNKNOWN, Executions
 from analyzer.parsers.xspace.events import Events, Strings
+from analyzer.parsers.xspace.launches import Launches
 
 MODULE_AND_ID = re.compile(r"(.+)\((\d{1,20})\)", re.DOTALL)
 OP_STATS = ("program_id", "run_id", "hlo_module", "hlo_op")
 LAST_OP_STATS = ("program_id", "run_id")  # An op has them in this order, and nothing that we read after them.
 MODULES_LINE = "XLA Modules"
-LAUNCH = re.compile(r"Executable::Execute(HelperOnSingleDevice| \(.*\))$|^(Gpu|Cpu)Executable::Execute(Thunks|AsyncOn)")
 _OPS_SAMPLED = 2000
 _NO_RUN_ID = -1  # TensorFlow writes it for every run, and GPUs write none.
 
@@ -124,30 +123,8 @@ def runs_from_modules(events: Events) -> list[Runs]:
     return found
 
 
-@dataclass
-class _Launches:
-    by_run_id: dict[int, int]
-    single_device_ns: Ints
-    counts: Counter[str]  # By module name; TensorFlow on CPU names none, and they count under "".
-
-
-def _read_launches(events: Events) -> _Launches:
-    events = events.take(events.is_named(LAUNCH.search))
-    numbered = events.take(events.has("run_id"))
-    thunks = events.take(events.is_named(lambda name: name.startswith("GpuExecutable::ExecuteThunks")))
-    module, modules = thunks.texts("module_name")
-    counts = Counter({modules[code]: len(rows) for code, rows in rows_by_value(module).items()})
-    counts[""] = len(events.named("CpuExecutable::ExecuteAsyncOnStream"))
-    return _Launches(
-        dict(zip(numbered.integers("run_id").tolist(), numbered.start_ns.tolist(), strict=True)),
-        events.start_ns[events.is_named(lambda name: name.endswith("OnSingleDevice"))],
-        counts,
-    )
-
-
-def join_executions(runs_by_plane: list[list[Runs]], programs: list[Program], host_events: Events) -> list[Executions]:
+def join_executions(runs_by_plane: list[list[Runs]], programs: list[Program], launches: Launches) -> list[Executions]:
     """Every chip logs the runs that it took part in, so each module is read from the plane with most of them."""
-    launches = _read_launches(host_events)
     by_module: dict[str, list[list[Runs]]] = defaultdict(list)
     for plane in runs_by_plane:
         for module in dict.fromkeys(runs.module for runs in plane):
@@ -171,25 +148,8 @@ def join_executions(runs_by_plane: list[list[Runs]], programs: list[Program], ho
         launch = ints([launches.by_run_id.get(key, UNKNOWN) for key in run_id.tolist()])
         order = np.argsort(start, kind="stable")
         joined.append(Executions(module, program[order], start[order], end[order], launch[order], doubt))
-    _pair_single_device_launches(joined, launches.single_device_ns)
+    launches.pair_with(joined)
     return sorted(joined, key=lambda executions: executions.start_ns[0])
-
-
-def _pair_single_device_launches(joined: list[Executions], launch_ns: Ints) -> None:
-    """These carry no run id, but a device runs its programs in the order they were launched.
-
-    Runs beyond the number of launches were still in flight when the trace began.
-    """
-    waiting = [np.flatnonzero(executions.launch_ns == UNKNOWN) for executions in joined]
-    starts = np.concatenate([ints(), *(e.start_ns[rows] for e, rows in zip(joined, waiting, strict=True))])
-    if not 0 < len(launch_ns) <= len(starts):
-        return
-    launch_ns = np.concatenate([np.full(len(starts) - len(launch_ns), BEFORE_TRACE), launch_ns])
-    if (launch_ns > np.sort(starts)).any():
-        return
-    paired = launch_ns[np.argsort(np.argsort(starts, kind="stable"))]
-    for executions, rows in zip(joined, waiting, strict=True):
-        executions.launch_ns[rows], paired = paired[: len(rows)], paired[len(rows) :]
 
 
 def _match(module_runs: list[Runs], programs: list[Program]) -> tuple[list[int], str | None]:

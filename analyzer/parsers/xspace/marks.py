@@ -10,17 +10,17 @@ from analyzer.model.spans import enclosing, rows_by_value
 from analyzer.model.trace import UNKNOWN, Compilation, Executions, Steps
 from analyzer.parsers.annotations import SIZE_KEYS, annotated_steps
 from analyzer.parsers.xspace.events import Events, lookup
+from analyzer.parsers.xspace.launches import JIT_CALL, module_called
 
 MARK_STATS = ("step_num", "tf_function_call", *SIZE_KEYS)
 STATS = ("name", "module", "module_name", "run_id")
 _COMPILE = ("backend_compile_and_load", "backend_compile")
 _BACKEND = re.compile(r"^(Cpu|Gpu)Compiler::RunBackend")
-_JIT_CALL = re.compile(r"PjitFunction\((.*)\)")
 _ENQUEUE = "PjRtStreamExecutorLoadedExecutable::EnqueueExecution"
 
 
 def is_event(name: str) -> bool:
-    return name in _COMPILE or name == _ENQUEUE or bool(_BACKEND.match(name) or _JIT_CALL.match(name))
+    return name in _COMPILE or name == _ENQUEUE or bool(_BACKEND.match(name) or JIT_CALL.fullmatch(name))
 
 
 def read_steps(events: Events) -> list[Steps]:
@@ -75,9 +75,9 @@ def callers(events: Events, line: Ints, time_ns: Ints) -> tuple[Ints, list[str]]
     launched[enqueues.holding(thunks)] = module
     launched[-1] = UNKNOWN
     caller = launched[enclosing(enqueues.start_ns, enqueues.end_ns, time_ns, (enqueues.line, line))]
-    calls = events.take(events.is_named(_JIT_CALL.match))
+    calls = events.take(events.is_named(JIT_CALL.fullmatch))
     present, code = np.unique(calls.name, return_inverse=True)
     called = lookup(ints(code) + len(names), enclosing(calls.start_ns, calls.end_ns, time_ns, (calls.line, line)))
-    names += ["jit_" + _JIT_CALL.sub(r"\1", events.names[name]) for name in present.tolist()]
+    names += [module_called(events.names[name]) for name in present.tolist()]
     caller = np.where(caller == UNKNOWN, called, caller)
     return np.where(caller == UNKNOWN, len(names), caller), [*names, ""]

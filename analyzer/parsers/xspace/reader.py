@@ -8,7 +8,7 @@ import numpy as np
 from analyzer.model.errors import DamageError
 from analyzer.model.intervals import Ints, ints
 from analyzer.model.notice import Notice
-from analyzer.model.program import Program
+from analyzer.model.program import WAIT_MODULE, Program
 from analyzer.model.trace import Recording, Sightings
 from analyzer.parsers.content import Advance, Content
 from analyzer.parsers.files import Blob
@@ -16,6 +16,7 @@ from analyzer.parsers.hlo.program import is_hlo_proto, read_program
 from analyzer.parsers.xspace import allocator, marks, serving, tf_data
 from analyzer.parsers.xspace.events import NO_TEXT, Events, Strings
 from analyzer.parsers.xspace.executions import MODULE_AND_ID, join_executions
+from analyzer.parsers.xspace.launches import Launches
 from analyzer.parsers.xspace.planes import METADATA_PLANE, Layout, Plane, read_layout
 from analyzer.parsers.xspace.scan import Scan, read_tables, scan
 
@@ -45,7 +46,11 @@ def read_xspace(blob: Blob, advance: Advance) -> Content:
     runs = [found.runs for name, found in scans if name.startswith("/device:")]
     on_devices = {own.module for plane in runs for own in plane}
     runs += [[own for own in found.runs if own.module not in on_devices] for found in hosts]
-    recording.executions = join_executions(runs, recording.programs, host_events)
+    launches = Launches(host_events)
+    recording.executions = [
+        own for own in join_executions(runs, recording.programs, launches) if own.name != WAIT_MODULE
+    ]
+    recording.launches = {module: times for module, times in launches.by_module.items() if module != WAIT_MODULE}
     recording.compilations = marks.read_compilations(host_events, recording.executions)
     recording.event_count = sum(found.event_count for _, found in scans)
     recording.framework = _framework(recording, host_events)
@@ -77,7 +82,7 @@ def _programs(blob: Blob, plane: Plane) -> list[Program]:
     programs = {}
     for table in plane.read_tables(blob):
         for entry in table.event_metadata.values():
-            if named := MODULE_AND_ID.fullmatch(entry.name.decode(errors="replace")):
+            if (named := MODULE_AND_ID.fullmatch(entry.name.decode(errors="replace"))) and named[1] != WAIT_MODULE:
                 for stat in entry.stats:  # Known by content, since a cut plane has lost its stats' names.
                     if is_hlo_proto(data := stat.bytes_value):
                         programs[int(named[2]), named[1]] = read_program(data, named[2])

@@ -7,7 +7,7 @@ from analyzer.model.errors import DamageError
 from analyzer.model.intervals import Ints, ints
 from analyzer.parsers import wire
 from analyzer.parsers.files import Blob
-from analyzer.parsers.xspace import allocator, executions, marks, serving, tf_data
+from analyzer.parsers.xspace import allocator, executions, launches, marks, serving, tf_data
 from analyzer.parsers.xspace.decoder import SKIP, Decoder
 from analyzer.parsers.xspace.events import Events
 from analyzer.parsers.xspace.lines import read_chunks
@@ -38,7 +38,7 @@ class Scan:
 def _host_group(name: str) -> int:
     if name in (allocator.ALLOCATION, allocator.DEALLOCATION):
         return _MEMORY
-    if name in serving.EVENTS or executions.LAUNCH.search(name):
+    if name in serving.EVENTS or launches.LAUNCH.search(name):
         return _NAMED
     if name.startswith(_NOISE):
         return SKIP

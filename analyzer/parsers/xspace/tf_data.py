@@ -17,6 +17,7 @@ from analyzer.parsers.xspace.serving import is_function_call
 
 GET_NEXT = ("IteratorGetNextOp::DoCompute", "IteratorGetNextAsOptionalOp::DoCompute")
 STATS = ("element_size", "shapes", "types", "id", "parent_id", "batch_size", "drop_remainder")
+_NEW_ITERATOR = "MakeIterator::RootDataset"
 _COUNTABLE = re.compile(r"::(Padded)?Batch(V2)?(\[\d+\])?$")
 _BATCHING = re.compile(r"Batch")
 _PER_REPLICA = re.compile(r"Rebatch|^RemoteCallOp")
@@ -24,7 +25,7 @@ _SHAPE = re.compile(r"\[((?:(?:\?|\d{1,12}),?)*)\]", re.ASCII)
 
 
 def is_event(name: str) -> bool:
-    return name.startswith("Iterator::") or name in GET_NEXT or name == "RemoteCallOp"
+    return name.startswith("Iterator::") or name in GET_NEXT or name in ("RemoteCallOp", _NEW_ITERATOR)
 
 
 class _Element(NamedTuple):
@@ -107,7 +108,7 @@ def _deliveries(calls: Events, iterators: Events, events: Events) -> list[_Deliv
     served, first = np.unique(holder[held], return_index=True)  # The outermost iterator starts first.
     outermost, calls = described.take(held[first]), calls.take(served)
     (shape, shapes), (kind, kinds) = outermost.texts("shapes"), outermost.texts("types")
-    consumer, consumers = _consumers(calls.start_ns, events)
+    consumer, consumers = _consumers(calls.start_ns, outermost.integers("id"), events)
     size_bytes = calls.integers("element_size")
     deliveries = []
     for rows in sorted(rows_by_value(group_rows(consumer, shape, kind)[1]).values(), key=lambda rows: rows[0]):
@@ -119,22 +120,30 @@ def _deliveries(calls: Events, iterators: Events, events: Events) -> list[_Deliv
     return deliveries
 
 
-def _consumers(time_ns: Ints, events: Events) -> tuple[Ints, list[str]]:
+def _consumers(time_ns: Ints, iterator_id: Ints, events: Events) -> tuple[Ints, list[str]]:
     """The function that each element went to: the one running at the time, or else the next one called.
 
-    Keras gives its training and test functions one name, so a running function is told by its number as well.
+    Keras gives its training and test functions one name, so a function is told by the number of its trace. Traces
+    that one iterator fed are one function again, retraced for another shape.
     """
-    calls = events.take(events.is_named(is_function_call))
+    calls = events.take(events.is_named(lambda name: is_function_call(name) and "initialize_variables" not in name))
     if not len(calls):
         return np.zeros(len(time_ns), dtype=np.int64), ["tf.data"]
-    names = [function_name(name.partition(": ")[2]) for name in map(calls.names.__getitem__, calls.name.tolist())]
     running = enclosing(calls.start_ns, calls.end_ns, time_ns)
     following = np.minimum(np.searchsorted(calls.start_ns, time_ns), len(calls) - 1)
-    keys = [
-        (names[r], int(calls.name[r])) if r >= 0 else (names[f], -1) for r, f in zip(running, following, strict=True)
-    ]
-    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-    return ints([numbers[key] for key in keys]), [name for name, _ in numbers]
+    traced = calls.name[np.where(running >= 0, running, following)]
+    # An iterator's id comes from its address, which the next iterator may have too.
+    generation = np.searchsorted(events.named(_NEW_ITERATOR).start_ns, time_ns)
+    names = {code: function_name(calls.names[code].partition(": ")[2]) for code in set(traced.tolist())}
+    group = {code: code for code in names}
+    first_fed: dict[tuple[int, int, str], int] = {}
+    for key, age, code in dict.fromkeys(zip(iterator_id.tolist(), generation.tolist(), traced.tolist(), strict=True)):
+        kept, merged = group[first_fed.setdefault((key, age, names[code]), code)], group[code]
+        group = (
+            {own: kept if number == merged else number for own, number in group.items()} if kept != merged else group
+        )
+    numbers = {code: number for number, code in enumerate(dict.fromkeys(group.values()))}
+    return ints([numbers[group[code]] for code in traced.tolist()]), [names[code] for code in numbers]
 
 
 def _from_bytes(delivery: _Delivery, batches_seen: bool) -> tuple[Ints | None, str, bool]:

@@ -112,7 +112,11 @@ def plans_of(report: Json, series: str | None, axis: str | None = None) -> list[
         stopped = [notice["message"] for notice in report["notices"] if notice["code"] == "nothing_fits"]
         why = "its sizes do not vary" if report["batches"] else "no batch size could be read from the trace"
         raise UsageError(f"the report has no padding plan: {stopped[0] if stopped else why}")
-    if found := [p for p in report["padding"] if series in (None, p["series"]) and axis in (None, p["axis"])]:
+    if found := [
+        p
+        for p in report["padding"]
+        if (series is None or p["series"] in (series, f"jit_{series}")) and axis in (None, p["axis"])
+    ]:
         return found
     known = [f"{plan['series']!r} ({plan['axis']} axis)" for plan in report["padding"]]
     raise UsageError(f"no plan matches; the report has {listed(known, 8)}")

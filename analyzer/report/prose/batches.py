@@ -117,6 +117,8 @@ def plan_sentences(plan: Json) -> list[str]:
             f"The plan runs them as microbatches of up to {memory['microbatch_size']}."
         )
         sentences.append(over if memory["batches_over"] else f"Every size fits in {limit}.")
+        if not all(point["confident"] for point in peaks):
+            sentences.append("That rests on a rough forecast, so try the largest size before relying on it.")
     return sentences + ([_time_sentence(plan["time"])] if plan["time"] else [])
 
 

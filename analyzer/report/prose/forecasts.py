@@ -12,7 +12,9 @@ _GROWTH = ("fixed", "linear", "square", "cube")
 def subject(forecast: Json) -> str:
     where = f"{forecast['host']}/{forecast['device']}" if forecast["device"] else "each device"
     held = f", with the {forecast['held']['axis']} axis at {forecast['held']['size']}" if forecast["held"] else ""
-    return f"{forecast['name']} on {where}, by {forecast['axis']} size{held}"
+    return f"{forecast['name']} on {where}, by {forecast['axis']} size{held}" + " (it did not run in this trace)" * (
+        not forecast["ran"]
+    )
 
 
 def _evidence(forecast: Json) -> Paragraph:
@@ -85,11 +87,10 @@ def fit_blocks(forecast: Json) -> list[Block]:
             f"It {needs}; its peak is {_range(at)}. The largest will be {_largest(fit['dominant'])}.",
         )
     else:
-        trusted = forecast["trusted_size"]
-        known = f" {trusted:,} fits, and the evidence reaches no further." if fit["size"] > trusted else ""
+        known = f" {fit['sure_size']:,} fits, and the evidence reaches no further." if fit["sure_size"] else ""
         answer = f"The largest size for {limit} cannot be known from this trace.{known}"
         detail = (
             f"A rough guide is {fit['size']:,}. "
-            f"Record sizes {listed([str(size) for size in fit['sizes_to_record']])}, and ask again."
+            f"Record it at {listed([str(size) for size in fit['sizes_to_record']])}, and ask again."
         )
     return [Heading(subject(forecast)), Paragraph(answer, "strong"), Paragraph(detail + multiple), _evidence(forecast)]

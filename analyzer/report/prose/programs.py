@@ -21,7 +21,9 @@ def peak_blocks(programs: list[Json]) -> list[Block]:
     largest = ran[0]
     peak, total = format_bytes(largest["peak_bytes"]), format_bytes(largest["total_bytes"])
     title = f"{_name(largest)} peaks at {peak} on each device, as compiled, and needs {total}."
-    if len(ran) > 1:
+    if largest["runs"] == 0:
+        title += " It did not run in this trace."
+    elif len(ran) > 1:
         title += f" It is the largest of {len(ran):,} programs{' that ran' if largest['runs'] else ''}."
     return [Paragraph(title, "strong"), tensor_table(largest["live_at_peak"], largest["peak_bytes"])]
 
@@ -47,10 +49,10 @@ def _program_table(programs: list[Json]) -> Table:
     keys = ("peak_bytes", "total_bytes", "argument_bytes", "output_bytes", "temp_bytes")
     rows = [
         [_name(p), "" if p["runs"] is None else f"{p['runs']:,}", *(format_bytes(p[key]) for key in keys)]
-        for p in programs[:_ROWS_SHOWN]
+        for p in sorted(programs, key=lambda program: program["runs"] == 0)[:_ROWS_SHOWN]
     ]
     if len(programs) > _ROWS_SHOWN:
-        rows.append([f"({len(programs) - _ROWS_SHOWN:,} smaller)", *[""] * 6])
+        rows.append([f"({len(programs) - _ROWS_SHOWN:,} more)", *[""] * 6])
     columns = ["program", ">runs", ">peak", ">total", ">arguments", ">outputs", ">temporaries"]
     return Table(columns, rows).without_empty_columns()
 

@@ -15,6 +15,7 @@ from analyzer.forecast.scaling import TRUSTED_REACH, Estimate, Forecast, Subject
 from analyzer.memory.growth import find_growth
 from analyzer.memory.timeline import pool_levels, step_levels
 from analyzer.model.notice import Notice
+from analyzer.model.program import Program
 from analyzer.model.selection import Selection
 from analyzer.model.trace import TraceData
 from analyzer.report.options import Options
@@ -45,8 +46,14 @@ def find_forecasts(trace: TraceData, batches: Batches, options: Options) -> list
     ]
     capacity = min((pool.capacity_bytes for pool in pools if pool.capacity_bytes), default=None)
     compiled: dict[str, Forecast] = {}
+    idle = _idle_programs(trace)
     for function in batches.functions:  # Each host has its own copy of a function.
-        if function.name not in compiled and (found := _compiled(function, capacity)):
+        ran = not idle.issuperset(function.programs)
+        if (
+            function.name not in compiled
+            and (ran or options.choice.function)
+            and (found := _compiled(function, capacity, ran))
+        ):
             compiled[function.name] = found
     by_function: dict[tuple[int, str], list[Series]] = {}
     for series in batches.by_host:
@@ -57,7 +64,18 @@ def find_forecasts(trace: TraceData, batches: Batches, options: Options) -> list
     return forecasts
 
 
-def _compiled(function: Function, capacity: int | None) -> Forecast | None:
+def _idle_programs(trace: TraceData) -> set[Program]:
+    """Programs left over from earlier work in the process. Where nothing else ran, none is taken for one."""
+    idle: set[Program] = set()
+    for recording in trace.recordings:
+        ran = {recording.programs[i] for runs in recording.executions for i in set(runs.program.tolist()) if i >= 0}
+        unsure = {runs.name for runs in recording.executions if (runs.program < 0).any()} | set(recording.launches)
+        if any(p.user_code for p in ran) or (recording.framework == "tensorflow" and recording.steps):
+            idle |= {program for program in recording.programs if program not in ran and program.name not in unsure}
+    return idle
+
+
+def _compiled(function: Function, capacity: int | None, ran: bool) -> Forecast | None:
     varying = [
         (axis, multiple)
         for axis, multiple in zip(function.axes, function.multiples, strict=True)
@@ -68,7 +86,7 @@ def _compiled(function: Function, capacity: int | None) -> Forecast | None:
     (axis, multiple), *rest = varying
     others = rest[0][0].sizes if rest else (1,) * len(axis.sizes)
     held = (rest[0][0].name, max(others)) if rest else None
-    subject = Subject(function.name, axis.name, "compiled", "", None, multiple, held, capacity)
+    subject = Subject(function.name, axis.name, "compiled", "", None, multiple, held, capacity, ran)
     return from_programs(subject, function.programs, list(zip(axis.sizes, others, strict=True)))
 
 
@@ -79,16 +97,11 @@ def _measured(axes: list[Series], selection: Selection) -> Iterator[Forecast]:
     if not varying or steps is None or varying[0].serving or steps.source == "execution":
         return
     series, other = varying[0], next((s for s in varying[1:] if len(s.sizes) == len(varying[0].sizes)), None)
-    step = np.searchsorted(
-        np.maximum.accumulate(steps.end_ns), series.time_ns
-    )  # Its own, or the one it is fetched for.
+    # Each batch's own step, or the one that it is fetched for.
+    step = np.searchsorted(np.maximum.accumulate(steps.end_ns), series.time_ns)
     alone = np.flatnonzero((step < len(steps.number)) & (np.bincount(step)[step] == 1))
     others = np.ones_like(series.sizes) if other is None else other.physical
-    points = dict(
-        zip(
-            step[alone].tolist(), zip(series.physical[alone].tolist(), others[alone].tolist(), strict=True), strict=True
-        )
-    )
+    points = {int(step[row]): (int(series.physical[row]), int(others[row])) for row in alone.tolist()}
     held = None if other is None else (other.axis, max((held for _, held in points.values()), default=1))
     for pool in series.recording.pools:
         if selection.has_pool(pool) and not pool.lower_bound and pool.device != "pinned host":
@@ -101,7 +114,7 @@ def _measured(axes: list[Series], selection: Selection) -> Iterator[Forecast]:
                 series.multiple_of,
                 held,
                 pool.capacity_bytes,
-                pool.baseline_bytes is None,
+                from_zero=pool.baseline_bytes is None,
             )
             levels = pool_levels(pool)
             by_step = step_levels(pool, levels, steps)
@@ -128,6 +141,7 @@ def forecast_section(forecast: Forecast, options: Options) -> Json:
         "basis": subject.basis,
         "host": subject.host or None,
         "device": subject.device,
+        "ran": subject.ran,
         "multiple_of": subject.multiple_of,
         "held": subject.held and {"axis": subject.held[0], "size": subject.held[1]},
         "seen": [{"size": seen.size, "peak_bytes": seen.peak_bytes} for seen in forecast.seen],
@@ -158,17 +172,25 @@ def _fit(forecast: Forecast, limit: int, given: bool) -> Json:
         "limit_source": "given" if given else "capacity in the trace",
         "size": size,
         "confident": estimate.confident and size is not None,
-        "sizes_to_record": [] if estimate.confident else _sizes_to_record(judged, forecast.subject.multiple_of),
+        "sure_size": size if estimate.confident else _sure_size(forecast, size or 0),
+        "sizes_to_record": [] if estimate.confident else _sizes_to_record(judged, forecast),
         "at": point(estimate),
         "dominant": _dominant(forecast, judged),
     }
 
 
-def _sizes_to_record(largest: int, multiple: int) -> list[int]:
-    """Two sizes from which `largest` is within the trusted reach."""
-    first = 1 << max(0, (largest // (4 * multiple)).bit_length() - 1)
-    first *= multiple
-    return [first, 2 * first]
+def _sure_size(forecast: Forecast, rough: int) -> int:
+    """The largest size, up to a rough answer, for which there is good evidence. 0 if there is none."""
+    step = forecast.subject.multiple_of
+    sizes = [TRUSTED_REACH * forecast.largest // step * step, *(seen.size for seen in forecast.seen)]
+    return max((size for size in sizes if size <= rough and forecast.at(size).confident), default=0)
+
+
+def _sizes_to_record(wanted: int, forecast: Forecast) -> list[int]:
+    """Two new sizes that bring the wanted one within reach, or that size itself where reach is not the trouble."""
+    step = forecast.subject.multiple_of
+    first = step << max(0, (wanted // (4 * step)).bit_length() - 1)
+    return [first, 2 * first] if first > forecast.largest else [wanted]
 
 
 def forecast_notices(
@@ -185,18 +207,19 @@ def forecast_notices(
                 cause = f"is over {TRUSTED_REACH} times the largest size seen ({forecast.largest:,})"
             else:
                 cause = "rests on buffers whose growth the sizes seen do not confirm"
-            advice = listed([str(size) for size in _sizes_to_record(max(doubtful), forecast.subject.multiple_of)])
+            advice = listed([str(size) for size in _sizes_to_record(max(doubtful), forecast)])
             message = (
                 f"{section['name']}: the peak at {max(doubtful):,} cannot be known, because it {cause}. "
-                f"Its range is only a rough guide. Record sizes {advice}."
+                f"Its range is only a rough guide. Record it at {advice}."
             )
             notices.append(Notice("uncertain_forecast", message))
     return list(dict.fromkeys(notices))
 
 
 def why_no_forecast(batches: Batches, programs: list[Json]) -> str:
-    sizes = [(f.name, f.axes[0].sizes[0]) for f in batches.functions if len(set(f.axes[0].sizes)) == 1]
-    sizes += [(s.name, int(s.physical[0])) for s in batches.series if len(np.unique(s.physical)) == 1]
+    sizes = [(s.name, int(s.physical[0])) for s in batches.series if len(np.unique(s.physical)) == 1]
+    if not batches.series:
+        sizes = [(f.name, f.axes[0].sizes[0]) for f in batches.functions if len(set(f.axes[0].sizes)) == 1]
     if not sizes:
         return (
             "No peak at another size can be known: it takes XLA programs, or complete memory events with one batch a "

@@ -62,8 +62,19 @@ def plan_section(name: str, axis: str, plan: PaddingPlan) -> Json:
     }
 
 
+def _forecasts_of(series: Series, forecasts: Sequence[Forecast]) -> list[Forecast]:
+    """A name is not proof enough: Keras names all its steps alike, and a marked step may run smaller microbatches."""
+    ran = set(series.physical.tolist()) - {0}
+    alike = [
+        f for f in forecasts if (f.subject.name.partition(" ")[0], f.subject.axis) == (series.function, series.axis)
+    ]
+    measured = [f for f in alike if f.subject.basis != "compiled" and f.subject.name == series.name]
+    compiled = [f for f in alike if f.subject.basis == "compiled" and ran <= f.sizes]
+    return measured + ([f for f in compiled if f.subject.name == series.name] or compiled)
+
+
 def series_plan(series: Series, forecasts: Sequence[Forecast], options: Options) -> tuple[Json | None, list[Notice]]:
-    own = [f for f in forecasts if (f.subject.name, f.subject.axis) == (series.name, series.axis)]
+    own = _forecasts_of(series, forecasts)
     # A plan that lowered the largest size would lower the server's limit with it.
     constraints = plan_arguments(options, series.multiple_of, int(series.physical.max()) if series.serving else 0)
     sizes, memory, notices = series.sizes, None, []
@@ -98,12 +109,13 @@ def series_plan(series: Series, forecasts: Sequence[Forecast], options: Options)
                 max_compilations=compilations,
                 **constraints,
             )
+    known_to_run = series.padded is not None or series.size_kind == "physical"
     plan = plan_padding(
         sizes,
         compilations,
         cost=timing[0] if isinstance(timing, tuple) else cost,
         max_waste=options.max_waste,
-        in_use=np.unique(series.physical).tolist() if sizes is series.sizes else None,
+        in_use=np.unique(series.physical).tolist() if sizes is series.sizes and known_to_run else None,
         target=options.target or ("jax" if series.recording.framework == "jax" else None),
         **constraints,
     )
@@ -139,9 +151,7 @@ def _timing(series: Series) -> tuple[StepTime, float] | str:
     """Step time and the seconds of one compilation, or why they cannot be had."""
     if series.duration_ns is None:
         return "the trace has no time for each of its batches"
-    compiled = [
-        item.duration_ns for item in series.recording.compilations if item.function == series.name.partition(" #")[0]
-    ]
+    compiled = [item.duration_ns for item in series.recording.compilations if item.function == series.function]
     if not compiled:
         return "the trace holds none of its compilations; record from the first step, with the compilation cache off"
     fitted = fit_step_time(series.physical, series.duration_ns)

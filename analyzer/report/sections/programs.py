@@ -24,11 +24,12 @@ def program_sections(trace: TraceData, selection: Selection) -> list[Json]:
     sections: dict[object, Json] = {}
     for recording in trace.recordings:
         runs = _run_counts(recording, selection)
-        unjoined = {own.name for own in recording.executions if (own.program == UNKNOWN).any()}
+        unknown = {own.name for own in recording.executions if (own.program == UNKNOWN).any()}
+        unknown |= recording.unfinished_runs().keys()
         for index, program in enumerate(recording.programs):
             key = (program.name, program.id, tuple(program.parameters), program.main and program.main.total_bytes)
-            # Any program of its name may be behind a run that could not be joined.
-            count = runs[index] if recording.executions and program.name not in unjoined else None
+            # Any program of its name may be behind a run that is missing, or that could not be joined.
+            count = runs[index] if recording.shows_runs and (runs[index] or program.name not in unknown) else None
             if key not in sections and (count != 0 or not selection.limits_time):
                 sections[key] = _program(program, recording.host, count)
     return sorted(sections.values(), key=lambda section: -(section["peak_bytes"] or 0))
@@ -120,12 +121,13 @@ def _parameter(parameter: Parameter, returned: Counter[tuple[str | None, tuple[i
     }
 
 
-def measured_and_compiled(memory: list[Json], programs: list[Json]) -> list[Json]:
+def measured_and_compiled(trace: TraceData, memory: list[Json], programs: list[Json]) -> list[Json]:
     """For each host, its highest device peak beside the largest program that ran. The two are never added."""
     largest = max((p for p in programs if p["runs"] and p["total_bytes"]), key=lambda p: p["total_bytes"], default=None)
+    hosts = {recording.host for recording in trace.recordings if recording.executions}
     by_host = defaultdict(list)
     for pool in memory:
-        if pool["basis"] == "measured" and pool["device"] != "pinned host":
+        if pool["basis"] == "measured" and pool["device"] != "pinned host" and pool["host"] in hosts:
             by_host[pool["host"]].append(pool)
     pools = [max(own, key=lambda pool: (pool["device"] != "CPU", pool["peak_bytes"])) for own in by_host.values()]
     return [
