@@ -60,12 +60,13 @@ class _Reader:
             message = f"Only the newest capture was read. `trace-analyzer runs` covers the others: {', '.join(older)}."
             self._trace.notices.append(Notice("several_captures", message))
         known = [(file, found) for file in files if (found := self._attempt(file, self._recognise))]
-        beside_xspace = {file.folder for file, found in known if found is registry.XSPACE}
-        contents = []
-        # A Chrome trace repeats a small part of the XSpace beside it.
-        for file, found in known:
-            if found is not registry.CHROME_TRACE or file.folder not in beside_xspace:
-                contents += [content] if (content := self._attempt(file, self._parse, found)) else []
+        contents, with_xspace = [], set()
+        # A Chrome trace repeats a small part of the XSpace beside it, so it is read only if that could not be.
+        for file, found in sorted(known, key=lambda entry: entry[1] is registry.CHROME_TRACE):
+            repeats = found is registry.CHROME_TRACE and file.folder in with_xspace
+            if not repeats and (content := self._attempt(file, self._parse, found)):
+                contents.append(content)
+                with_xspace |= {file.folder} if found is registry.XSPACE else set()
         if not contents:
             raise self._why_nothing()
         self._report_skipped()

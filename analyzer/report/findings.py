@@ -88,7 +88,7 @@ def _dominant(holder: Json) -> Iterator[Ranked]:
             f"{listed(described)}.",
             "The largest is one op's working memory, which may not shrink with the batch; try another layout."
             if largest[0]["kind"] in ("temporary", "scratch") and holder["basis"] != "compiled"
-            else "Recompute them (jax.checkpoint, tf.recompute_grad), split the batch, or keep them in a narrower type.",
+            else "Recompute them (jax.checkpoint, tf.recompute_grad), split the batch, or use a narrower type.",
         )
 
 

@@ -130,3 +130,11 @@ def test_a_dump_from_before_optimisation_says_which_to_use(fixtures):
     report = analyzer.analyze(fixtures / "jax/dump/before_optimizations.hlo.pb").to_dict()
     assert report["programs"] == []
     assert "after_optimizations" in report["notices"][0]["message"]
+
+
+def test_the_chrome_trace_stands_in_for_an_xspace_that_was_left_empty(fixtures, truth, tmp_path):
+    shutil.copy(fixtures / f"jax/padded/{CAPTURE}/host.trace.json.gz", tmp_path)
+    (tmp_path / "host.xplane.pb").touch()
+    report = analyzer.analyze(tmp_path).to_dict()
+    assert report["incomplete"]
+    assert report["batches"][0]["sizes"] == truth("jax/padded")["sizes"]["jit_train_step"]

@@ -113,7 +113,7 @@ def _fit(report: Json) -> _Answer:
     detail += " It leaves out what was held before the step." * any(pool["baseline_bytes"] is None for pool in pools)
     detail += f" The tightest of {len(limited):,} forecasts." * (len(limited) > 1)
     if fit["size"] is None:
-        figure, detail = "No limit seen", f"The peak does not grow with the size. {detail}"
+        figure, detail = "Cannot be known", f"No single buffer grows with the size. {detail}"
     elif fit["size"] and not fit["confident"]:
         figure, detail = "Cannot be known", f"A rough guide is {fit['size']:,}. {detail}"
     else:

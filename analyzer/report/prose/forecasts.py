@@ -75,12 +75,13 @@ def fit_blocks(forecast: Json) -> list[Block]:
     )
     needs = f"needs up to {format_bytes(at['required_bytes'])}"
     if fit["size"] is None:
-        answer, detail = "Its peak does not grow with this size, so the trace sets no limit.", f"It {needs}."
+        answer = f"The largest size for {limit} cannot be known from this trace."
+        detail = f"{fit['sure_size']:,} fits, and no single buffer grows with the size, so there is nothing to scale."
     elif fit["size"] == 0:
-        answer, detail = (
-            f"Not even {at['size']} fits in {limit}.",
-            f"It {needs}. The room goes to {_largest(fit['dominant'])}.",
+        answer = (
+            f"Not even {at['size']} {'fits' if at['low_bytes'] > fit['limit_bytes'] else 'is sure to fit'} in {limit}."
         )
+        detail = f"It {needs}. The room goes to {_largest(fit['dominant'])}."
     elif fit["confident"]:
         answer, detail = (
             f"Up to {fit['size']:,} fits in {limit}.",

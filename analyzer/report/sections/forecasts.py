@@ -167,13 +167,14 @@ def _fit(forecast: Forecast, limit: int, given: bool) -> Json:
     size = forecast.largest_within(limit)
     judged = size or forecast.subject.multiple_of
     estimate = forecast.at(judged)
+    confident = estimate.confident and size is not None
     return {
         "limit_bytes": limit,
         "limit_source": "given" if given else "capacity in the trace",
         "size": size,
-        "confident": estimate.confident and size is not None,
-        "sure_size": size if estimate.confident else _sure_size(forecast, size or 0),
-        "sizes_to_record": [] if estimate.confident else _sizes_to_record(judged, forecast),
+        "confident": confident,
+        "sure_size": size if confident else _sure_size(forecast, forecast.largest if size is None else size),
+        "sizes_to_record": [] if confident or size is None else _sizes_to_record(judged, forecast),
         "at": point(estimate),
         "dominant": _dominant(forecast, judged),
     }
