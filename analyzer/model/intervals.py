@@ -12,6 +12,7 @@ from analyzer.model.limits import MAX_BUFFER_BYTES
 
 Ints = NDArray[np.int64]
 Basis = Literal["measured", "inferred", "compiled", "estimated"]
+PINNED_HOST = "pinned host"  # The device name of host memory that is pinned for transfers.
 
 
 def ints(values: ArrayLike = ()) -> Ints:

@@ -21,8 +21,11 @@ class Selection:
         return self.steps is not None or self.time_ns is not None
 
     def has_pool(self, pool: Pool) -> bool:
+        return self.has_place(pool.host, pool.device, pool.allocator)
+
+    def has_place(self, host: str | None, device: str, allocator: str | None) -> bool:
         """By device (`GPU:0`), kind of device (`GPU`), allocator, or `host/device`."""
-        names = (pool.device, pool.device.partition(":")[0], pool.allocator or "", f"{pool.host}/{pool.device}")
+        names = (device, device.partition(":")[0], allocator or "", f"{host}/{device}")
         return self.device is None or self.device.lower().removeprefix("/").removeprefix("device:") in [
             name.lower().removeprefix("/").removeprefix("device:") for name in names
         ]

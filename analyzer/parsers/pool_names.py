@@ -2,7 +2,8 @@
 
 import re
 
-PINNED_HOST = "pinned host"
+from analyzer.model.intervals import PINNED_HOST
+
 _GPU_NUMBER = re.compile(r"^(?:xla_)?gpu(?:_[a-z]+)*_(\d+)", re.IGNORECASE)
 
 

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import Self, cast
+from typing import Self
 
 from analyzer.display.document import Block, Bullets, Heading, Paragraph
 from analyzer.display.names import listed
 from analyzer.display.safe import shortened
 from analyzer.display.units import counted, format_bytes, parse_bytes, parse_share
 from analyzer.model.errors import UsageError
-from analyzer.model.intervals import Pool
 from analyzer.model.selection import Selection
 from analyzer.report.saved import SCHEMA_VERSION
 from analyzer.report.sections import Json
@@ -85,7 +83,7 @@ def _on_device(report: Json, device: str | None) -> Json:
     if device is None:
         return report
     selection = Selection(device=device)
-    pools = [pool for pool in report["memory"] if selection.has_pool(cast(Pool, SimpleNamespace(**pool)))]
+    pools = [pool for pool in report["memory"] if selection.has_place(pool["host"], pool["device"], pool["allocator"])]
     if not pools:
         devices = listed(list(dict.fromkeys(pool["device"] for pool in report["memory"])), 16)
         raise UsageError(f"{report['source']}: no pool matches {device!r}; it has {devices or 'no memory events'}")

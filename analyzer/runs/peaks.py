@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from analyzer.display.names import array_name, listed, pool_name
 from analyzer.display.units import format_bytes
-from analyzer.parsers.pool_names import PINNED_HOST
+from analyzer.model.intervals import PINNED_HOST
 from analyzer.report.sections import Json
 
 INCOMPLETE = "a file of the run is cut short or unreadable"

@@ -8,11 +8,11 @@ import numpy as np
 
 from analyzer.model.dtypes import tensorflow_dtype, tensorflow_dtype_named
 from analyzer.model.errors import DamageError
-from analyzer.model.intervals import BASELINE, Intervals, Ints, Owner, Pool, ints
+from analyzer.model.intervals import BASELINE, PINNED_HOST, Intervals, Ints, Owner, Pool, ints
 from analyzer.model.limits import MAX_BUFFER_BYTES
 from analyzer.model.spans import group_rows
 from analyzer.model.trace import Shape
-from analyzer.parsers.pool_names import PINNED_HOST, device_of
+from analyzer.parsers.pool_names import device_of
 from analyzer.parsers.xspace.events import NO_TEXT, Events, Strings
 
 ALLOCATION, DEALLOCATION = "MemoryAllocation", "MemoryDeallocation"

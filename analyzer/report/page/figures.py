@@ -1,12 +1,10 @@
 """One chart of a report, chosen by name, as a Plotly figure."""
 
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from analyzer.display.charts import plans, to_figure
 from analyzer.display.names import listed
 from analyzer.model.errors import UsageError
-from analyzer.model.intervals import Pool
 from analyzer.model.selection import Selection
 from analyzer.report.page import memory_charts, wording
 from analyzer.report.page.forecasts import WHAT_IT_TAKES, forecast_chart
@@ -81,7 +79,7 @@ def forecast(report: Json, function: str | None, device: str | None) -> "Figure"
 
 
 def _is_on(pool: Json, device: str | None) -> bool:
-    return Selection(device=device).has_pool(cast(Pool, SimpleNamespace(**pool)))
+    return Selection(device=device).has_place(pool["host"], pool["device"], pool["allocator"])
 
 
 def _pool(report: Json, device: str | None) -> tuple[str, Json]:

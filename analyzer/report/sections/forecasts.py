@@ -14,6 +14,7 @@ from analyzer.forecast.evidence import from_programs, from_steps
 from analyzer.forecast.scaling import TRUSTED_REACH, Estimate, Forecast, Subject
 from analyzer.memory.growth import find_growth
 from analyzer.memory.timeline import pool_levels, step_levels
+from analyzer.model.intervals import PINNED_HOST
 from analyzer.model.notice import Notice
 from analyzer.model.program import Program
 from analyzer.model.selection import Selection
@@ -42,7 +43,7 @@ _LEFT_OUT = {
 def find_forecasts(trace: TraceData, batches: Batches, options: Options) -> list[Forecast]:
     selection = options.selection
     pools = [
-        p for r in trace.recordings for p in r.pools if p.device not in ("CPU", "pinned host") and selection.has_pool(p)
+        p for r in trace.recordings for p in r.pools if p.device not in ("CPU", PINNED_HOST) and selection.has_pool(p)
     ]
     capacity = min((pool.capacity_bytes for pool in pools if pool.capacity_bytes), default=None)
     compiled: dict[str, Forecast] = {}
@@ -104,7 +105,7 @@ def _measured(axes: list[Series], selection: Selection) -> Iterator[Forecast]:
     points = {int(step[row]): (int(series.physical[row]), int(others[row])) for row in alone.tolist()}
     held = None if other is None else (other.axis, max((held for _, held in points.values()), default=1))
     for pool in series.recording.pools:
-        if selection.has_pool(pool) and not pool.lower_bound and pool.device != "pinned host":
+        if selection.has_pool(pool) and not pool.lower_bound and pool.device != PINNED_HOST:
             subject = Subject(
                 series.name,
                 series.axis,

@@ -7,6 +7,7 @@ import numpy as np
 from analyzer.display.units import format_bytes
 from analyzer.memory.attribution import Holdings, Live
 from analyzer.memory.timeline import thin
+from analyzer.model.intervals import PINNED_HOST
 from analyzer.model.program import MAIN_SPACE, Parameter, Program, Space
 from analyzer.model.selection import Selection
 from analyzer.model.spans import enclosing
@@ -127,7 +128,7 @@ def measured_and_compiled(trace: TraceData, memory: list[Json], programs: list[J
     hosts = {recording.host for recording in trace.recordings if recording.executions}
     by_host = defaultdict(list)
     for pool in memory:
-        if pool["basis"] == "measured" and pool["device"] != "pinned host" and pool["host"] in hosts:
+        if pool["basis"] == "measured" and pool["device"] != PINNED_HOST and pool["host"] in hosts:
             by_host[pool["host"]].append(pool)
     pools = [max(own, key=lambda pool: (pool["device"] != "CPU", pool["peak_bytes"])) for own in by_host.values()]
     return [
