@@ -1,10 +1,11 @@
 """A loaded trace as an object: its intervals, its timelines, and what was live at any time."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from analyzer.display.document import to_text
+from analyzer.display.document import Block, to_text
 from analyzer.display.names import listed
 from analyzer.display.page import blocks_html, notebook_html
 from analyzer.memory.attribution import Holdings
@@ -79,8 +80,13 @@ class Trace:
             raise UsageError("the trace has no memory events; for XLA programs, see analyze(trace).table('tensors')")
         raise UsageError(f"name one device of {listed([f'{pool.host}/{pool.device}' for pool, _ in pools], 16)}")
 
+    @cached_property
+    def _contents(self) -> list[Block]:
+        """It takes a whole analysis, and a notebook asks for both the HTML and the text."""
+        return contents_blocks(contents(self._data))
+
     def _repr_html_(self) -> str:
-        return notebook_html(blocks_html(contents_blocks(contents(self._data))))
+        return notebook_html(blocks_html(self._contents))
 
     def __repr__(self) -> str:
-        return to_text(contents_blocks(contents(self._data)))
+        return to_text(self._contents)
