@@ -13,6 +13,7 @@ from analyzer.batches.tensors import fed_series, sighted_series
 from analyzer.display.names import listed
 from analyzer.model.errors import UsageError
 from analyzer.model.notice import Notice
+from analyzer.model.program import matching_names
 from analyzer.model.selection import Selection
 from analyzer.model.spans import enclosing
 from analyzer.model.trace import UNKNOWN, Observed, Recording, TraceData
@@ -45,8 +46,7 @@ def find_batches(trace: TraceData, choice: Choice, selection: Selection) -> Batc
         functions += [function for function, _ in own]
     if choice.function is not None:
         names = sorted({item.name for item in by_host} | {function.name for function in functions})
-        wanted = [name for name in names if name in (choice.function, f"jit_{choice.function}")]
-        wanted = wanted or [name for name in names if choice.function in name]
+        wanted = matching_names(names, choice.function)
         if not wanted:
             raise UsageError(
                 f"no function matches {choice.function!r}; those with sizes are: {', '.join(names) or 'none'}"

@@ -59,7 +59,7 @@ def from_programs(subject: Subject, programs: Sequence[Program], points: Sequenc
         ]
     seen, packing = [], [1.0]
     for (size, held), (_, space) in compiled.items():
-        peak = int(space.intervals.levels().max())
+        peak = space.peak_bytes
         seen += [Seen(size, peak, peak, space.total_bytes, 0)] if held == other else []
         if (size, held) == ranked[0]:
             packing.append(space.temp_bytes / max(1, peak - (space.total_bytes - space.temp_bytes)))

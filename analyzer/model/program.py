@@ -1,7 +1,7 @@
 """A compiled XLA program. Every figure is for one device."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -46,6 +46,10 @@ class Space(NamedTuple):
     total_bytes: int
     intervals: Intervals
     from_schedule: bool  # The temporaries' lifetimes were rebuilt, for want of a heap trace.
+
+    @property
+    def peak_bytes(self) -> int:
+        return int(self.intervals.levels().max(initial=0))
 
 
 class Placed(NamedTuple):
@@ -94,3 +98,8 @@ class Program:
     @property
     def devices(self) -> int:
         return self.replicas * self.partitions
+
+
+def matching_names(names: Sequence[str], wanted: str) -> list[str]:
+    """What `--function` means: that name, with or without `jit_`, or else every name that contains it."""
+    return [name for name in names if name in (wanted, f"jit_{wanted}")] or [name for name in names if wanted in name]

@@ -109,6 +109,10 @@ class Recording:
     xspace_file: str | None = None
 
     @property
+    def duration_ns(self) -> int | None:
+        return None if self.epoch_ns is None else self.epoch_ns[1] - self.epoch_ns[0]
+
+    @property
     def shows_runs(self) -> bool:
         """Whether a program with no run in it did not run, as opposed to a trace that was made only to hold it."""
         return bool(self.executions) or (self.framework == "tensorflow" and bool(self.steps))

@@ -90,7 +90,7 @@ def _require_something_selected(recordings: list[Recording], selection: Selectio
         numbers = [steps.number for recording in recordings if (steps := recording.main_steps())]
         held = f"its steps run from {numbers[0].min()} to {numbers[0].max()}" if numbers else "it marks no steps"
         raise UsageError(f"the trace has none of those steps; {held}")
-    length_ns = max((r.epoch_ns[1] - r.epoch_ns[0] for r in recordings if r.epoch_ns), default=None)
+    length_ns = max((r.duration_ns for r in recordings if r.duration_ns is not None), default=None)
     starts_late = selection.time_ns and length_ns is not None and (selection.time_ns[0] or 0) > length_ns
     if selection.limits_time and (starts_late or not found):
         lasts = "" if length_ns is None else f"; it lasts {length_ns / 1e9:.6g} s"

@@ -18,7 +18,7 @@ def contents(trace: TraceData) -> Json:
         {
             "host": recording.host,
             "framework": recording.framework,
-            "duration_ns": recording.epoch_ns and recording.epoch_ns[1] - recording.epoch_ns[0],
+            "duration_ns": recording.duration_ns,
             "events": recording.event_count,
             "pools": [pool.device for pool in recording.pools],
             "steps": len(steps.number) if recording.steps and (steps := recording.main_steps()) else 0,

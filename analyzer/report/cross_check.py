@@ -57,7 +57,7 @@ def _compare(recording: Recording, theirs: Json) -> list[Json]:
         if space := program.main:
             subject = f"{program.name}({program.id})"
             figures = theirs["programs"].get(subject, {})
-            for key, ours in (("peak_bytes", int(space.intervals.levels().max())), ("total_bytes", space.total_bytes)):
+            for key, ours in (("peak_bytes", space.peak_bytes), ("total_bytes", space.total_bytes)):
                 rows.append((subject, key, ours, figures.get(key), _explain_program(space, key, figures.get(key))))
     return [
         {

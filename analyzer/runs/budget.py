@@ -9,6 +9,7 @@ from analyzer.display.names import listed
 from analyzer.display.safe import shortened
 from analyzer.display.units import counted, format_bytes, parse_bytes, parse_share
 from analyzer.model.errors import UsageError
+from analyzer.model.program import matching_names
 from analyzer.model.selection import Selection
 from analyzer.report.saved import SCHEMA_VERSION
 from analyzer.report.sections import Json
@@ -135,8 +136,8 @@ def _beyond_the_trace(report: Json, limit: int) -> list[str]:
 def _waste_verdicts(report: Json, limit: float, function: str | None) -> Iterator[Verdict]:
     chosen = report["batches"]
     if function is not None:
-        exact = [series for series in chosen if series["name"] in (function, f"jit_{function}")]
-        chosen = exact or [series for series in chosen if function in series["name"]]
+        wanted = matching_names([series["name"] for series in chosen], function)
+        chosen = [series for series in chosen if series["name"] in wanted]
     if not chosen:
         names = listed(list(dict.fromkeys(series["name"] for series in report["batches"])), 8)
         missing = f"No function matches {function!r}; those with sizes are {names}."

@@ -15,7 +15,7 @@ from analyzer.model.trace import UNKNOWN, Recording, TraceData
 from analyzer.report.sections import Json
 from analyzer.report.sections.holdings import holdings_section, owner_row
 
-_FIGURES = ("total_bytes", "argument_bytes", "output_bytes", "alias_bytes", "temp_bytes")
+_FIGURES = ("peak_bytes", "total_bytes", "argument_bytes", "output_bytes", "alias_bytes", "temp_bytes")
 _TIMELINE_POINTS = 200
 _SPACE_NAMES = {1: "VMEM on TPU, collective memory on GPU", 5: "host"}
 
@@ -62,7 +62,7 @@ def _program(program: Program, host: str, runs: int | None) -> Json:
         "devices": program.devices,
     }
     if main is None:
-        section |= dict.fromkeys(("peak_bytes", *_FIGURES, "method", "timeline"))
+        section |= dict.fromkeys((*_FIGURES, "method", "timeline"))
         section |= {key: [] for key in ("live_at_peak", "by_kind", "by_op", "by_source")}
     else:
         section |= _figures(main) | _peak(main)
@@ -100,7 +100,7 @@ def _peak(space: Space) -> Json:
 
 
 def _figures(space: Space) -> Json:
-    return {"peak_bytes": int(space.intervals.levels().max(initial=0))} | {key: getattr(space, key) for key in _FIGURES}
+    return {key: getattr(space, key) for key in _FIGURES}
 
 
 def _parameter(parameter: Parameter, returned: Counter[tuple[str | None, tuple[int, ...]]]) -> Json:
@@ -188,6 +188,6 @@ def compilations_section(trace: TraceData, selection: Selection) -> Json:
     return {
         "count": sum(entry["count"] for entry in functions),
         "total_ns": sum(entry["total_ns"] for entry in functions),
-        "trace_ns": recording.epoch_ns[1] - recording.epoch_ns[0] if recording.epoch_ns else None,
+        "trace_ns": recording.duration_ns,
         "functions": sorted(functions, key=lambda entry: -entry["total_ns"]),
     }
